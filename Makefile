@@ -1,5 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A file's tests share their fixtures, so they run in one process. Files start in the order of
+# their paths, which has the longest first.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-unit lint check
 
@@ -15,10 +18,10 @@ demo: install
 	$(BIN)/harness sweep --task demo --trials 6 --seeds 3 --workspace build/demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST)
 
 test-unit: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 tests/unit
+	$(PYTEST) tests/unit
 
 lint: install
 	$(BIN)/ruff check .

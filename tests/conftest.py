@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import os
 import random
@@ -23,6 +24,9 @@ from harness.utils.files import build_sqlite_uri
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(20_000)  # as the CLI does: the libraries create about a million permanent objects
+
+pytest_plugins = ["library_caches", "optional_outputs", "shared_workers"]
 
 TESTS_DIRECTORY = Path(__file__).parent
 
@@ -33,6 +37,7 @@ def isolated(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("HARNESS_WORKSPACE", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
             patch.delenv(name, raising=False)
+        patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each subprocess compiles again
         patch.setenv("HARNESS_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -107,15 +112,12 @@ def sweep(workspace_root):
 
 @pytest.fixture(scope="session")
 def swept_once(new_workspace):
+    from optional_outputs import set_outputs
+
     workspace_root = new_workspace()
-    harness.sweep(
-        "toy",
-        arch=["counting", "majority"],
-        trials=12,
-        seeds=3,
-        workers=1,
-        workspace=workspace_root,
-    )
+    options = {"arch": ["counting", "majority"], "trials": 12, "seeds": 3, "workers": 1}
+    with set_outputs(is_enabled=True):  # whichever test is the first to request it
+        harness.sweep("toy", **options, workspace=workspace_root)
     return workspace_root
 
 

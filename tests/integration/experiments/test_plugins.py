@@ -48,6 +48,7 @@ def test_editing_code_starts_a_new_study_and_editing_comments_does_not(workspace
         harness.load("toy", workspace=workspace_root)
 
 
+@pytest.mark.usefixtures("fresh_workers")  # a worker imports the package once
 def test_an_installed_package_adds_architectures_by_entry_point(
     workspace_root, tmp_path, monkeypatch, sweep
 ):

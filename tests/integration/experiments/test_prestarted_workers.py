@@ -9,6 +9,8 @@ from harness.experiments.planning import resolve_systems
 from harness.experiments.selection import find_plugins
 from harness.experiments.sweep import SweepRunner
 
+pytestmark = pytest.mark.usefixtures("fresh_workers")
+
 
 def list_worker_pids():
     children = psutil.Process().children()

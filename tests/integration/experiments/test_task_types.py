@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from optional_outputs import set_outputs
 from sklearn import metrics as reference
 
 import harness
@@ -68,7 +69,8 @@ def typed_once(new_workspace):
             name, root / "typed.csv", test=root / "typed-test.csv", **columns, workspace=root
         )
     options = {"trials": 2, "seeds": 2, "folds": 3, "workers": 1, "workspace": root}
-    harness.sweep(list(COLUMNS), arch=["tfidf", "majority"], **options)
+    with set_outputs(is_enabled=True):
+        harness.sweep(list(COLUMNS), arch=["tfidf", "majority"], **options)
     return root
 
 

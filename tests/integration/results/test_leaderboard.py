@@ -9,6 +9,7 @@ from harness import HarnessError
 from harness.results.store import ResultStore
 
 
+@pytest.mark.all_outputs
 def test_markup_in_a_name_is_escaped_in_the_terminal_and_in_plots(swept, cli):
     harness.submit("toy", swept / "submission.csv", workspace=swept)
     name = "[bold]=a|b `c` <script>x</script> [y](z) 50% & $_^{#} ~\\ *d*[/] $\\frac$ \x1b[2J"
