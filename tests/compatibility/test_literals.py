@@ -24,10 +24,10 @@ def test_training_result(demo_run):
     assert demo_run["val_f1"] == pytest.approx(0.648)
 
 
-def test_bootstrap_vector(released_workspace):
-    entry = released_workspace / "entry.csv"
-    harness.score("toy", entry, name="Team 2", workspace=released_workspace)
-    [path] = (released_workspace / "results" / "toy").glob("team-2.*")
+def test_bootstrap_vector(format_1_workspace):
+    entry = format_1_workspace / "entry.csv"
+    harness.score("toy", entry, name="Team 2", workspace=format_1_workspace)
+    [path] = (format_1_workspace / "results" / "toy").glob("team-2.*")
     scores = json.loads(path.read_bytes())["test"]["bootstrap"]
     assert scores[:8] == [0.6218, 0.6465, 0.7867, 0.7024, 0.7333, 0.7484, 0.6703, 0.7442]
     assert sum(scores) == pytest.approx(665.2076)
