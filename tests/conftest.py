@@ -24,6 +24,8 @@ from harness.utils.files import build_sqlite_uri
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Tests run in parallel processes, where more threads busy-wait. torch reads this when imported.
+os.environ["OMP_NUM_THREADS"] = "1"
 gc.set_threshold(20_000)  # as the CLI does: the libraries create about a million permanent objects
 
 pytest_plugins = ["library_caches", "optional_outputs", "shared_workers"]
@@ -42,7 +44,6 @@ def isolated(tmp_path_factory):
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
         patch.setenv("NO_PROXY", "127.0.0.1")
-        patch.setenv("OMP_NUM_THREADS", "1")  # tests run in parallel processes
         yield
 
 
