@@ -2,9 +2,10 @@
 
 from typing import Any, get_args
 
-from harness.experiments.comparison import Split, choose_split, compare_pairs
+from harness.experiments.comparison import choose_split, compare_pairs
 from harness.experiments.publishing import refresh_results
-from harness.results.comparisons import RowPair, has_equal_budget, pair_by_embeddings
+from harness.results.comparisons import RowPair, Split
+from harness.results.contrasts import filter_by_partition, pair_by_embeddings
 from harness.results.leaderboard import read_leaderboard
 from harness.results.statistics import DEFAULT_MARGIN
 from harness.storage.workspace import Workspace, WorkspaceLike
@@ -38,7 +39,7 @@ def compare(
     Returns:
         The `difference` with its 95% interval from `low` to `high`, `p`, the smallest
         `detectable_difference` at 80% power, and the `verdict` on `first`: `better`, `worse`,
-        `equivalent` or `undecided`. A `reason` says why, if no verdict was possible.
+        `equivalent` or `undecided`. A `reason` says what limits the verdict, if anything does.
     """
     if on not in (None, *get_args(Split)):
         raise HarnessError(format_unknown_name("split", str(on), get_args(Split)))
@@ -54,7 +55,6 @@ def compare(
     split = on or choose_split([row for pair in pairs for row in pair], prefers_test=not pooled)
     metric = metric or leaderboard.task.metric
     comparison = compare_pairs(pairs, split, metric, workspace)
-    reason = comparison.problem or _find_budget_problem(pairs[0])
     estimate = comparison.estimate
     return {
         "task": task,
@@ -69,8 +69,8 @@ def compare(
         "p": estimate.p,
         "detectable_difference": estimate.detectable_difference,
         "margin": margin,
-        "verdict": "undecided" if reason else estimate.get_verdict(margin),
-        "reason": reason,
+        "verdict": comparison.get_verdict(margin),
+        "reason": comparison.caveat,
     }
 
 
@@ -81,13 +81,5 @@ def _list_pooled_pairs(pairs: list[RowPair], split: Split | None) -> list[RowPai
             "No architecture has rows for both embeddings with equal search budgets. "
             "Sweep with both in one command: --embeddings FIRST --embeddings SECOND."
         )
-    cross_validated = [pair for pair in pairs if all(row.cv for row in pair)]
+    cross_validated = filter_by_partition(pairs)
     return cross_validated if cross_validated and split in (None, "cv") else pairs
-
-
-def _find_budget_problem(pair: RowPair) -> str | None:
-    """One architecture's rows measure the effect of their embeddings only at equal budgets."""
-    first, second = (row.record for row in pair)
-    compares_embeddings = first.family == second.family and first.embeddings != second.embeddings
-    is_unequal = compares_embeddings and not has_equal_budget(*pair)
-    return "unequal search budgets" if is_unequal else None

@@ -7,11 +7,13 @@ from harness.api.validation import check_name
 from harness.experiments.ensembling import (
     EnsembleRequest,
     add_ensemble,
+    name_members,
     select_members,
     select_untuned_row,
 )
 from harness.experiments.selection import claim_task
 from harness.reporting.exports import to_flat_rows
+from harness.results.records import build_default_name
 from harness.storage.workspace import Workspace, WorkspaceLike
 from harness.utils.names import Names, to_name_list
 
@@ -22,6 +24,7 @@ def ensemble(
     *,
     name: str | None = None,
     greedy: bool = False,
+    fold_models: bool = False,
     test: bool = True,
     replace: bool = False,
     workspace: WorkspaceLike = None,
@@ -33,6 +36,7 @@ def ensemble(
         systems: The members' names. Default: the three best by cross-validation.
         name: The row is called `ensemble/NAME`. Default: the members' names.
         greedy: Select the members' weights on their folds, instead of using equal ones.
+        fold_models: Average the models of each member's folds, instead of its seeds.
         test: Score it on the test set.
         replace: Delete a tested row of this name that has other models.
         workspace: The directory for results, or a `Workspace`.
@@ -41,10 +45,13 @@ def ensemble(
     if name is not None:
         check_name(name)
     with claim_task(task, workspace):
-        members = select_members(task, to_name_list(systems), workspace)
-        name = name or "+".join(row.name for row in members)
+        members = name_members(select_members(task, to_name_list(systems), workspace), workspace)
+        name = name or build_default_name(members, fold_models)
         method = "greedy" if greedy else "average"
-        return _add_row(EnsembleRequest(method, name, members, test, replace), workspace)
+        request = EnsembleRequest(
+            method, name, members, test, replace, uses_fold_models=fold_models
+        )
+        return _add_row(request, workspace)
 
 
 def thresholds(
@@ -66,8 +73,9 @@ def thresholds(
     """
     workspace = Workspace.from_argument(workspace)
     with claim_task(task, workspace):
-        row = select_untuned_row(task, system, workspace)
-        return _add_row(EnsembleRequest("thresholds", row.name, [row], test, replace), workspace)
+        members = name_members([select_untuned_row(task, system, workspace)], workspace)
+        request = EnsembleRequest("thresholds", build_default_name(members), members, test, replace)
+        return _add_row(request, workspace)
 
 
 def _add_row(request: EnsembleRequest, workspace: Workspace) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def cross_validate(
 
     Args:
         task: The task's name.
-        systems: The rows' names. Default: every trained system but the transformers.
+        systems: The rows' names. Default: every trained system but transformers without folds.
         folds: As in `sweep`, like `repeats`, `workers`, `cluster` and `device`.
         workspace: The directory for results, or a `Workspace`.
 

@@ -26,6 +26,10 @@ def get_seed_directory(workspace: Workspace, task: str, finalist: str, seed: int
     return workspace.get_model_directory(task, finalist) / f"seed-{seed}"
 
 
+def get_fold_directory(workspace: Workspace, task: str, finalist: str, fold_name: str) -> Path:
+    return workspace.get_model_directory(task, finalist) / "folds" / fold_name
+
+
 def save_model(
     directory: Path,
     metadata: ModelMetadata,

@@ -7,12 +7,12 @@ import click
 import harness
 from harness.cli.common import CommandOutput, define_command, task_option
 
-_SPLIT_NAMES = {"cv": "cross-validation", "validation": "validation", "test": "test"}
+_SPLIT_NAMES = {"cv": "cross-validation", "validation": "adjusted validation", "test": "test"}
 _VERDICT_SENTENCES = {
     "better": "{0} is better than {1}.",
     "worse": "{0} is worse than {1}.",
     "equivalent": "{0} and {1} are equivalent, within {margin:g}.",
-    "undecided": "Undecided between {0} and {1}{reason}.",
+    "undecided": "Undecided between {0} and {1}.",
 }
 
 
@@ -47,9 +47,10 @@ def _print_comparison(result: dict[str, Any]) -> None:
         f"{p_value}). The smallest detectable difference is "
         f"{format_score(result['detectable_difference'])}."
     )
-    reason = f": {result['reason']}" if result["reason"] else ""
     sentence = _VERDICT_SENTENCES[result["verdict"]]
-    display.print_line(sentence.format(*result["systems"], margin=result["margin"], reason=reason))
+    display.print_line(sentence.format(*result["systems"], margin=result["margin"]))
+    if result["reason"]:
+        display.print_line(f"The verdict is {result['reason']}.")
 
 
 COMMANDS = [compare]

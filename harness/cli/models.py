@@ -134,6 +134,7 @@ _replace_option = click.option(
 @click.argument("systems", nargs=-1, metavar="[SYSTEM]...")
 @click.option("--name", help="Call the row ensemble/NAME. [its members' names]")
 @click.option("--greedy", is_flag=True, help="Select the members' weights on their folds.")
+@click.option("--fold-models", is_flag=True, help="Average the folds' models, not the seeds.")
 @add_sweep_options("test")
 @_replace_option
 def ensemble(**arguments: Any) -> CommandOutput:

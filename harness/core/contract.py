@@ -187,6 +187,8 @@ class Architecture(ABC):
     """Whether a sweep that names no architecture includes it."""
     cross_validates_by_default: ClassVar[bool] = True
     """False if folds are too costly to train unless the user requests them."""
+    folds_replace_seeds: ClassVar[bool] = False
+    """Whether a sweep that sets no number of seeds trains folds and one seed, instead of five."""
     schedule_ignores_epochs: ClassVar[bool] = False
     """Whether fewer `epochs` only truncate the same run, and `fit` returns the epoch that scored
     best (the first, in a tie). Configurations that differ only in `epochs` then share a run."""

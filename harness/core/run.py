@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from pydantic import Field
+
 from harness.core.devices import DeviceType
 from harness.core.evaluation import Evaluation
 from harness.utils.serialization import StrictModel
@@ -18,6 +20,15 @@ class EpochResult(StrictModel, frozen=True):
     """Kept only where the score is the best so far, since a run can end on no other epoch."""
 
 
+class DivisionScores(StrictModel, frozen=True):
+    """A run's signed scores on one division of the validation split, at the epoch chosen there."""
+
+    choosing: float
+    """On the three fifths that choose."""
+    held_out: float
+    """On the other two."""
+
+
 class RunResult(StrictModel, frozen=True):
     state: Literal["complete", "pruned", "failed"]
     epochs: list[EpochResult] = []
@@ -26,6 +37,8 @@ class RunResult(StrictModel, frozen=True):
     evaluation: Evaluation | None = None
     cross_fitted: Evaluation | None = None
     """Where the best epoch was kept: each validation fold scored at the others' best epoch."""
+    divisions: list[DivisionScores] = Field(default=[], exclude_if=lambda scores: not scores)
+    """For cross-fitting the choice among runs. Formats 1 and 2 did not store them."""
     seconds: float = 0.0
     error: str | None = None
     kept_last: bool = False
@@ -66,9 +79,10 @@ class RunResult(StrictModel, frozen=True):
         """Return the result of the same run with at most `epochs` epochs."""
         if epochs > len(self.epochs):
             return self
-        return RunResult.from_best_epoch("complete", self.epochs[:epochs]).with_hardware(
-            self.device, self.thread_count
-        )
+        run = RunResult.from_best_epoch("complete", self.epochs[:epochs])
+        if epochs == len(self.epochs):
+            run = run.model_copy(update={"divisions": self.divisions})
+        return run.with_hardware(self.device, self.thread_count)
 
     def with_hardware(self, device: DeviceType | None, thread_count: int | None) -> "RunResult":
         return self.model_copy(update={"device": device, "thread_count": thread_count})

@@ -1,10 +1,13 @@
 """Labelled rows from outside a task, which a variant adds to the training split."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from harness.datasets.held_out import HeldOutItems
+from harness.datasets.hierarchy import load_levels
 from harness.datasets.row_targets import encode_targets
 from harness.datasets.rows import (
     DatasetRow,
@@ -14,8 +17,7 @@ from harness.datasets.rows import (
     open_source,
     read_rows,
 )
-from harness.datasets.splits import compute_token_key
-from harness.datasets.task import Split, Task, load_task
+from harness.datasets.task import Split, Task
 from harness.datasets.task_file import TaskFile
 from harness.storage.workspace import Workspace
 from harness.utils.errors import HarnessError, format_truncated_list
@@ -33,7 +35,7 @@ class ExtraDataReference(StrictModel, frozen=True):
     checksum: str
     """A hash of the rows that were read."""
     fingerprint: str
-    """A hash of the rows that remained after the held-out texts were removed."""
+    """A hash of the rows that remained after the held-out ones were removed."""
     row_count: int
     removed_count: int
 
@@ -46,12 +48,14 @@ class ExtraData(VersionedDocument, frozen=True):
     """Relative to the workspace, or absolute for a file outside it."""
     texts: list[str]
     targets: list[int] | list[list[bool]] | list[list[float]]
+    groups: list[str] = []
+    """Empty unless the task and a file have the group column."""
 
     def append_to(self, split: Split) -> Split:
-        """Return `split` followed by these rows, which have no id and no group."""
+        """Return `split` followed by these rows, which have no id."""
         blanks = [""] * len(self.texts)
         targets = np.concatenate([split.targets, np.array(self.targets, split.targets.dtype)])
-        groups = [*split.groups, *blanks] if split.groups else ()
+        groups = [*split.groups, *(self.groups or blanks)] if split.groups else ()
         return Split(split.ids + blanks, split.texts + self.texts, targets, groups=groups)
 
     def save_copy(self, task: str, workspace: Workspace) -> None:
@@ -59,11 +63,11 @@ class ExtraData(VersionedDocument, frozen=True):
 
 
 def read_extra_data(paths: Sequence[Path], task: Task, workspace: Workspace) -> ExtraData:
-    """Read labelled files, and remove each text that has the tokens of a held-out one.
+    """Read labelled files, and remove each row whose text, pair or group is held out.
 
     Args:
         paths: Files with the text and label columns of the task's training file.
-        task: Gives the columns, labels, row filters and held-out texts.
+        task: Gives the columns, labels, row filters and held-out items.
         workspace: Has the task's file.
 
     Raises:
@@ -73,16 +77,17 @@ def read_extra_data(paths: Sequence[Path], task: Task, workspace: Workspace) -> 
     task_file = TaskFile.from_name(task.name, workspace)
     rows = [row for path in paths for row in _read_selected_rows(path, task_file)]
     row_targets = encode_targets(rows, task.spec, task.labels).tolist()
-    examples = [(row.text, target) for row, target in zip(rows, row_targets, strict=True)]
-    held_out_keys = _collect_held_out_keys(task, workspace)
-    remaining = [
-        (text, target) for text, target in examples if compute_token_key(text) not in held_out_keys
-    ]
+    texts = [row.text for row in rows]
+    groups = [row.group for row in rows] if any(row.group for row in rows) else []
+    examples = list(zip(texts, row_targets, *filter(None, [groups]), strict=True))
+    mask = _mask_held_out_rows(texts, groups, task, workspace)
+    is_kept = [not is_held_out for is_held_out in mask]
+    remaining = list(compress(examples, is_kept))
     if not remaining:
         raise HarnessError(
             f"extra_train adds no row to task {task.name}: {format_truncated_list(paths)} has "
-            f"{len(examples):,} rows that pass the task's filters, and none whose text is outside "
-            "the validation and test sets."
+            f"{len(examples):,} rows that pass the task's filters, and none whose text and group "
+            "are outside the validation and test sets."
         )
     root = workspace.root
     paths = [path.relative_to(root) if path.is_relative_to(root) else path for path in paths]
@@ -93,8 +98,13 @@ def read_extra_data(paths: Sequence[Path], task: Task, workspace: Workspace) -> 
         row_count=len(remaining),
         removed_count=len(examples) - len(remaining),
     )
-    texts, targets = map(list, zip(*remaining, strict=True))
-    return ExtraData(reference=reference, paths=paths, texts=texts, targets=targets)
+    return ExtraData(
+        reference=reference,
+        paths=paths,
+        texts=list(compress(texts, is_kept)),
+        targets=list(compress(row_targets, is_kept)),
+        groups=list(compress(groups, is_kept)),
+    )
 
 
 def restore_extra_data(
@@ -115,9 +125,8 @@ def restore_extra_data(
 
 
 def count_held_out_rows(extra_data: ExtraData, task: Task, workspace: Workspace) -> int:
-    """Count the rows whose texts have become held out since they were read."""
-    held_out_keys = _collect_held_out_keys(task, workspace)
-    return sum(compute_token_key(text) in held_out_keys for text in extra_data.texts)
+    """Count the rows that have become held out since they were read."""
+    return sum(_mask_held_out_rows(extra_data.texts, extra_data.groups, task, workspace))
 
 
 def iter_extra_data_paths(workspace: Workspace) -> Iterator[Path]:
@@ -126,11 +135,10 @@ def iter_extra_data_paths(workspace: Workspace) -> Iterator[Path]:
         yield from (workspace.root / path for path in read_json(ExtraData, copy_path).paths)
 
 
-def _collect_held_out_keys(task: Task, workspace: Workspace) -> set[str]:
-    """Return the token keys of the validation and test texts of every level of `task`."""
-    names = (name for name in task.spec.levels if name != task.name)
-    levels = [task, *(load_task(TaskFile.from_name(name, workspace)) for name in names)]
-    return {compute_token_key(text) for level in levels for text in level.held_out_texts}
+def _mask_held_out_rows(
+    texts: Sequence[str], groups: Sequence[str], task: Task, workspace: Workspace
+) -> list[bool]:
+    return HeldOutItems.from_tasks(load_levels(task, workspace)).mask_rows(texts, groups)
 
 
 def _get_copy_path(reference: ExtraDataReference, task: str, workspace: Workspace) -> Path:

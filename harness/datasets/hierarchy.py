@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from harness.datasets.splits import compute_group_key
 from harness.datasets.task import Split, Task, load_task
-from harness.datasets.task_file import TaskFile
+from harness.datasets.task_file import LATEST_SPLIT_VERSION, TaskFile
 from harness.storage.workspace import Workspace
 from harness.utils.errors import HarnessError, format_truncated_list
 from harness.utils.files import hash_json
@@ -23,7 +23,9 @@ class Hierarchy:
     @cached_property
     def training_splits(self) -> list[Split]:
         """Each level's training rows, without the texts and groups that another level holds out."""
-        split_version = max(task.spec.split_version for task in self.tasks)
+        split_version: int = max(task.spec.split_version for task in self.tasks)
+        if self.tasks[0].spec.is_pair:
+            split_version = LATEST_SPLIT_VERSION
         compute_key = partial(compute_group_key, split_version=split_version)
         held_out_keys = {task: set(map(compute_key, task.held_out_texts)) for task in self.tasks}
         splits = []
@@ -67,6 +69,13 @@ def list_level_files(file: TaskFile, workspace: Workspace) -> list[TaskFile]:
             f'levels = ["{file.name}", "ANOTHER_TASK"]'
         )
     return [TaskFile.from_name(name, workspace) for name in levels]
+
+
+def load_levels(task: Task, workspace: Workspace) -> list[Task]:
+    """Return `task` and the other levels that it lists, sorted by name."""
+    names = set(task.spec.levels) - {task.name}
+    others = (load_task(TaskFile.from_name(name, workspace)) for name in names)
+    return sorted([task, *others], key=lambda level: level.name)
 
 
 def load_hierarchy(task: str, workspace: Workspace) -> Hierarchy:

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from harness.tables.columns import normalize_text_key
+from harness.text.pairs import PAIR_SEPARATOR
 from harness.text.tokenizer import tokenise
 
 VALIDATION_FRACTION = 0.2
@@ -25,9 +26,16 @@ def compute_token_key(text: str) -> str:
     return normalize_text_key(" ".join(tokenise(text, version=2)).replace("<allcaps>", ""))
 
 
+def compute_item_key(text: str) -> str:
+    """Return a string that is equal for texts with equal tokens, and for a pair in either order."""
+    return PAIR_SEPARATOR.join(sorted(map(compute_token_key, text.split(PAIR_SEPARATOR))))
+
+
 def compute_group_key(text: str, split_version: int) -> str:
-    """A string that is equal for the texts that `split_version` treats as duplicates."""
-    return normalize_text_key(text) if split_version == 1 else compute_token_key(text)
+    """Return a string that is equal for the texts that `split_version` treats as duplicates."""
+    if split_version == 1:
+        return normalize_text_key(text)
+    return compute_token_key(text) if split_version == 2 else compute_item_key(text)
 
 
 def link_rows(keys: Sequence[str], groups: Sequence[str]) -> list[str]:

@@ -57,7 +57,7 @@ def _parse_sources(value: object) -> object:
 Sources = Annotated[tuple[SourceSpec, ...], BeforeValidator(_parse_sources)]
 
 SPLIT_NAMES = ("train", "validation", "test")
-LATEST_SPLIT_VERSION = 2
+LATEST_SPLIT_VERSION = 3
 
 
 class RemoteFile(StrictModel, frozen=True):
@@ -99,8 +99,9 @@ class TaskSpec(VersionedDocument, frozen=True):
     group: Column | None = None
     """Rows with equal values in this column stay on one side of every generated split."""
     split_column: Column | None = None
-    split_version: Literal[1, 2] = 1
-    """1 groups duplicates by text and keeps file order. 2 groups them by tokens and sorts rows."""
+    split_version: Literal[1, 2, 3] = 1
+    """1 groups duplicates by text and keeps file order. 2 groups them by tokens and sorts rows.
+    3 also groups a pair with its reverse."""
     replaced_splits: tuple[Literal["validation", "test"], ...] = ()
     """Under `split_version` 1, the splits for which `is_split_replaced` holds."""
     test_share: float = Field(0.0, ge=0, le=0.5)

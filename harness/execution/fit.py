@@ -69,7 +69,7 @@ class _History:
                 evaluation=evaluation if score > self.best_score else None,
             )
         )
-        self.epoch_selection.add_epoch(probabilities)
+        self.epoch_selection.add_epoch(probabilities, score)
         self.last_probabilities = np.array(probabilities)
         if score > self.best_score:
             self.best_score, self.best_probabilities = score, self.last_probabilities
@@ -77,10 +77,11 @@ class _History:
             raise _RunPruned
 
     def add_cross_fitted(self, run: RunResult) -> RunResult:
-        """Return `run` with its cross-fitted result, if it kept the best of several epochs."""
-        if len(self.epochs) < 2 or run.score != self.best_score:
-            return run
-        return run.model_copy(update={"cross_fitted": self.epoch_selection.evaluate_predictions()})
+        """Return `run`, which kept its best epoch, with the scores that did not choose it."""
+        selection = self.epoch_selection
+        cross_fitted = selection.evaluate_predictions() if len(self.epochs) > 1 else None
+        scores = {"cross_fitted": cross_fitted, "divisions": selection.divisions}
+        return run.model_copy(update=scores)
 
     def is_last_epoch_kept(
         self, policy: CheckpointPolicy | None, probabilities: NDArray[np.floating]
@@ -134,7 +135,8 @@ def run_training(
         probabilities = model.probabilities(data.validation.texts)
         score, evaluation = history.evaluate_probabilities(probabilities)
     except _RunPruned:
-        return TrainingOutput(RunResult.from_best_epoch("pruned", history.epochs))
+        run = RunResult.from_best_epoch("pruned", history.epochs)
+        return TrainingOutput(history.add_cross_fitted(run))
     except Exception as error:  # An exception in a model fails only this run.
         return TrainingOutput(RunResult.from_error(error, history.epochs, history.seconds))
     run = RunResult(
@@ -145,6 +147,9 @@ def run_training(
         seconds=history.seconds,
         kept_last=history.is_last_epoch_kept(architecture.checkpoint_policy, probabilities),
     )
-    if architecture.checkpoint_policy != "last":
-        run = history.add_cross_fitted(run)
+    if architecture.checkpoint_policy != "last" and score == history.best_score:
+        return TrainingOutput(history.add_cross_fitted(run), model, probabilities)
+    kept_epoch = CrossFittedEpochSelection(data)
+    kept_epoch.add_epoch(probabilities, score)
+    run = run.model_copy(update={"divisions": kept_epoch.divisions})
     return TrainingOutput(run, model, probabilities)

@@ -1,49 +1,33 @@
 """Compares systems on cross-validation, validation or test, by any metric."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Literal
+from functools import partial
 
-import numpy as np
-
-from harness.artifacts.saved_models import read_validation_probabilities
-from harness.core.metrics import get_sign
-from harness.core.scoring import ScoredExamples
 from harness.core.targets import TARGET_TYPES
 from harness.datasets.task import load_task
 from harness.datasets.task_file import TaskFile
 from harness.experiments.model_selection import load_training_task
 from harness.experiments.test_evaluation import TestEvaluator
-from harness.results.comparisons import RowPair, collect_fold_scores
-from harness.results.finalists import has_models, list_model_directories
+from harness.results.adjusted_validation import compute_validation_bootstrap
+from harness.results.comparisons import (
+    Comparison,
+    RowPair,
+    Split,
+    compare_on_folds,
+    compare_samples,
+    find_shared_partition,
+)
+from harness.results.finalists import has_models
 from harness.results.predictions import Predictions
 from harness.results.rows import LeaderboardRow
-from harness.results.statistics import (
-    Estimate,
-    ScoreSample,
-    average_samples,
-    compute_bootstrap_scores,
-    compute_cross_validation_estimate,
-    compute_paired_difference,
-)
+from harness.results.statistics import ScoreSample
 from harness.storage.workspace import Workspace
-from harness.utils.errors import HarnessError, format_unknown_name
-
-Split = Literal["cv", "validation", "test"]
-
-
-@dataclass(frozen=True)
-class Comparison:
-    scores: tuple[float, float]
-    """The mean score of the pairs' first rows, and of their second rows."""
-    estimate: Estimate
-    problem: str | None = None
-    """Why the estimate supports no verdict, if it does not."""
+from harness.utils.errors import HarnessError, format_truncated_list, format_unknown_name
 
 
 def choose_split(rows: Sequence[LeaderboardRow], prefers_test: bool) -> Split:
     has_test = all(row.test for row in rows)
-    if all(row.cv for row in rows) and not (has_test and prefers_test):
+    if find_shared_partition(rows) and not (has_test and prefers_test):
         return "cv"
     return "test" if has_test or not all(row.validation for row in rows) else "validation"
 
@@ -51,7 +35,7 @@ def choose_split(rows: Sequence[LeaderboardRow], prefers_test: bool) -> Split:
 def compare_pairs(
     pairs: Sequence[RowPair], split: Split, metric: str, workspace: Workspace
 ) -> Comparison:
-    """Estimate the mean over `pairs` of the first row's score minus the second's."""
+    """Compare on `split`, with the workspace's predictions where the records do not suffice."""
     task = pairs[0][0].task
     rows = [row for pair in pairs for row in pair]
     known_metrics = [task.metric, *TARGET_TYPES[task.task_type](task.labels).list_metrics()]
@@ -63,50 +47,28 @@ def compare_pairs(
         ):
             raise HarnessError(f"{row.name} has no {metric}, which needs its probabilities.")
     if split == "cv":
-        return _compare_folds(pairs, metric)
-    get_sample = _get_test_sample if split == "test" else _get_validation_sample
-    first, second = (
-        average_samples([get_sample(row, metric, workspace) for row in side])
-        for side in zip(*pairs, strict=True)
-    )
-    problem = _find_test_problem(rows) if split == "test" else _find_validation_problem(rows)
-    estimate = replace(compute_paired_difference(first, second), sign=get_sign(metric))
-    return Comparison((first.mean, second.mean), estimate, problem)
+        comparison = compare_on_folds(pairs, metric)
+    else:
+        get_sample = _get_test_sample if split == "test" else _get_validation_sample
+        get_row_sample = partial(get_sample, metric=metric, workspace=workspace)
+        comparison = compare_samples(pairs, split, metric, get_row_sample)
+    if comparison is None:
+        raise HarnessError(_explain_missing_folds(rows))
+    return comparison
 
 
-def _compare_folds(pairs: Sequence[RowPair], metric: str) -> Comparison:
-    for row in (row for pair in pairs for row in pair if not row.cv):
-        if row.record.kind == "imported":
-            raise HarnessError(f"{row.name} has no cross-validation. Import it with --train.")
-        raise HarnessError(
-            f"{row.name} has no cross-validation with the leaderboard's folds. For a trained "
-            f"system, run: harness cross-validate --task {row.task.name} {row.name}"
+def _explain_missing_folds(rows: Sequence[LeaderboardRow]) -> str:
+    command = f"harness cross-validate --task {rows[0].task.name}"
+    row = next((row for row in rows if not row.cv), None)
+    if row is None:
+        names = [row.name for row in rows]
+        return (
+            f"{format_truncated_list(names)} were cross-validated on different folds. "
+            f"For trained systems, run: {command} {' '.join(names)}"
         )
-    first, second = collect_fold_scores(pairs, metric)
-    estimate = compute_cross_validation_estimate(first - second, pairs[0][0].fold_count or 0)
-    scores = float(first.mean()), float(second.mean())
-    return Comparison(scores, replace(estimate, sign=get_sign(metric)))
-
-
-def _find_test_problem(rows: Sequence[LeaderboardRow]) -> str | None:
-    return None if all(row.is_testable for row in rows) else "one seed"
-
-
-def _find_validation_problem(rows: Sequence[LeaderboardRow]) -> str | None:
-    if any(row.has_seeds and len(row.record.seeds) < 2 for row in rows):
-        return "one seed"
-    if len(set(map(_has_selected_epoch, rows))) > 1:
-        return "only one system chose its epoch on these texts"
-    return None
-
-
-def _has_selected_epoch(row: LeaderboardRow) -> bool:
-    """Format 1 did not record this, so there any model of several epochs counts."""
-    record = row.record
-    if record.kind == "ensemble":
-        return not row.member_rows or any(map(_has_selected_epoch, row.member_rows))
-    is_format_1 = record.tokenizer_version == 1
-    return any(seed.cross_fitted or (is_format_1 and seed.best_epoch > 1) for seed in record.seeds)
+    if row.record.kind == "imported":
+        return f"{row.name} has no cross-validation. Import it with --train."
+    return f"{row.name} has no cross-validation. For a trained system, run: {command} {row.name}"
 
 
 def _get_test_sample(row: LeaderboardRow, metric: str, workspace: Workspace) -> ScoreSample:
@@ -130,17 +92,13 @@ def _get_test_sample(row: LeaderboardRow, metric: str, workspace: Workspace) -> 
 
 
 def _get_validation_sample(row: LeaderboardRow, metric: str, workspace: Workspace) -> ScoreSample:
+    if metric == row.task.metric and row.validation_sample:
+        return row.validation_sample
     if not has_models(row.record, row.task.name, workspace):
         raise HarnessError(f"{row.name} has no validation predictions in this workspace.")
     task = load_training_task(row, workspace)
-    directories = list_model_directories(row.record, task.name, workspace)
-    examples = [
-        ScoredExamples.from_probabilities(task.target_type, task.validation.targets, probabilities)
-        for probabilities in map(read_validation_probabilities, directories)
-    ]
-    resamples = compute_bootstrap_scores(examples, metric, seed=0)
-    seeds = [seed.validation.compute_metric(metric, task.labels) for seed in row.record.seeds]
-    return ScoreSample(seeds, np.array(resamples, float))
+    resamples = compute_validation_bootstrap(row.record, task, metric, workspace)
+    return row.build_validation_sample(metric, resamples)
 
 
 def _explain_missing_test(row: LeaderboardRow) -> str:

@@ -10,7 +10,7 @@ from harness.execution.executors import open_executor
 from harness.execution.jobs import Job
 from harness.execution.pruning_rule import PruningRule
 from harness.execution.run_groups import RunGroup, execute_groups
-from harness.experiments.cross_validation import is_cross_validated, plan_folds
+from harness.experiments.cross_validation import count_seeds, is_cross_validated, plan_folds
 from harness.experiments.options import SweepOptions
 from harness.experiments.planning import SweepPlan, resolve_systems
 from harness.results.out_of_fold import OutOfFoldStore
@@ -47,7 +47,7 @@ def estimate_sweep_cost(
     rows = []
     for plan in resolve_systems(tasks, options, workspace):
         probes, worker_count = _probe_systems(plan, options, workspace)
-        folds = plan_folds(plan.task, options)
+        folds = plan_folds(plan.task, options, workspace)
         for system, config in plan.search_configs.items():
             system_folds = folds if is_cross_validated(system, options) else []
             counts = _count_runs(system, config, system_folds, options, workspace)
@@ -92,8 +92,9 @@ def _count_runs(
     options: SweepOptions,
     workspace: Workspace,
 ) -> RunCounts:
+    seed_count = count_seeds(system, options)
     if not options.search:
-        return RunCounts(0, 0, options.seeds + len(folds))
+        return RunCounts(0, 0, seed_count + len(folds))
     key = build_study_info(system, config).key
     study = StudyStore(workspace.get_task_directory(system.task.name)).find_study(key)
     finished_count = study.count_trials() if study else 0
@@ -104,12 +105,12 @@ def _count_runs(
         run_count = len({compute_run_key(system.architecture, cell) for cell in cells})
     records = [] if trial_count else ResultStore(workspace, system.task.name).read_records()
     final_counts = [
-        max(0, options.seeds - len(record.seeds))
-        + sum(OutOfFoldStore(record, system.task, workspace).read_fold(f) is None for f in folds)
+        max(0, seed_count - len(record.seeds))
+        + sum(not OutOfFoldStore(record, system.task, workspace).has_fold(f) for f in folds)
         for record in records
         if study and record.study == key
     ]
-    return RunCounts(trial_count, run_count, min(final_counts, default=options.seeds + len(folds)))
+    return RunCounts(trial_count, run_count, min(final_counts, default=seed_count + len(folds)))
 
 
 def _estimate_seconds(

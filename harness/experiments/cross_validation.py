@@ -7,7 +7,7 @@ from typing import NoReturn
 from harness.artifacts.loading import load_plugin
 from harness.artifacts.saved_models import read_model_metadata
 from harness.core.resources import Reference, VectorsReference
-from harness.datasets.folds import DEFAULT_FOLD_COUNT, Fold, make_folds
+from harness.datasets.folds import DEFAULT_FOLD_COUNT, Fold, make_task_folds
 from harness.datasets.task import Task
 from harness.execution.dispatch import Executor
 from harness.execution.executors import open_executor
@@ -22,6 +22,7 @@ from harness.experiments.publishing import (
     refresh_results,
     render_on_interruption,
 )
+from harness.experiments.saved_fits import SavedFit, compute_finalist_key
 from harness.experiments.selection import claim_task
 from harness.results.finalists import has_models, list_model_directories
 from harness.results.leaderboard import Leaderboard, read_leaderboard
@@ -36,25 +37,35 @@ from harness.systems.system import System
 from harness.utils.console import print_message, print_warning
 from harness.utils.errors import HarnessError
 
+DEFAULT_SEED_COUNT = 5
 FIRST_FOLD_SEED = 1001
 """Each fold has its own seed, distinct from those of the final models."""
 
 
-def plan_folds(task: Task, options: SweepOptions) -> list[Fold]:
+def plan_folds(task: Task, options: SweepOptions, workspace: Workspace) -> Sequence[Fold]:
     """Return the folds that `options` request, or as many as the task is large enough for."""
     fold_count = DEFAULT_FOLD_COUNT if options.folds is None else options.folds
-    if not (fold_count and options.seeds):
+    if fold_count == 0 or options.seeds == 0:
         return []
-    folds = make_folds(task.train, fold_count, options.repeats)
-    actual_count = folds[0].fold_count if folds else 0
+    folds = make_task_folds(task, fold_count, options.repeats, workspace)
+    actual_count = folds[0].partition.fold_count if folds else 0
     if actual_count < fold_count:
         print_message(f"Task {task.name} has enough distinct texts for {actual_count} folds.")
     return folds
 
 
 def is_cross_validated(system: System, options: SweepOptions) -> bool:
+    architecture = system.architecture
     is_requested = options.folds is not None or options.repeats > 1
-    return is_requested or system.architecture.cross_validates_by_default
+    replaces_seeds = architecture.folds_replace_seeds and options.seeds is None
+    return is_requested or replaces_seeds or architecture.cross_validates_by_default
+
+
+def count_seeds(system: System, options: SweepOptions) -> int:
+    if options.seeds is not None:
+        return options.seeds
+    has_folds_instead = system.architecture.folds_replace_seeds and options.folds != 0
+    return 1 if has_folds_instead else DEFAULT_SEED_COUNT
 
 
 def list_fold_systems(systems: Sequence[System], folds: Sequence[Fold]) -> list[System]:
@@ -78,21 +89,20 @@ class CrossValidation:
     def build_job(self, fold: Fold) -> Job:
         """The model stops early on the validation split. Only the fold's texts are sent."""
         texts = [self.system.task.train.texts[row] for row in fold.rows]
-        system, seed = replace(self.system, fold=fold), FIRST_FOLD_SEED + fold.number
         measures_cost = fold.number == 0 and self.record.inference is None
-        return Job.from_system(
-            system, self.record.config, seed, texts=texts, measures_cost=measures_cost
-        )
+        return self._get_fit(fold).build_job(texts=texts, measures_cost=measures_cost)
 
     def build_group(self, on_fold: Callable[[System], None]) -> RunGroup[Fold]:
         def save_fold(fold: Fold, result: JobResult) -> None:
             assert result.probabilities is not None
+            if fold.keeps_model and not self._get_fit(fold).has_model():
+                self._get_fit(fold).save_result(result)
             self.store.save_fold(fold, result.probabilities)
             if result.cost:
                 self.record = self.record.model_copy(update={"inference": result.cost})
             on_fold(self.system)
 
-        missing = [fold for fold in self.folds if self.store.read_fold(fold) is None]
+        missing = [fold for fold in self.folds if not self.store.has_fold(fold)]
         return RunGroup(missing, self.build_job, save_fold)
 
     def build_record(self) -> ResultRecord:
@@ -103,6 +113,10 @@ class CrossValidation:
     def save_record(self) -> None:
         if (record := self.build_record()) != self.record:
             ResultStore(self.workspace, self.system.task.name).save_record(record)
+
+    def _get_fit(self, fold: Fold) -> SavedFit:
+        system, seed = replace(self.system, fold=fold), FIRST_FOLD_SEED + fold.number
+        return SavedFit(system, self.record.config, seed, str(self.record.finalist), self.workspace)
 
 
 def run_cross_validations(
@@ -127,20 +141,17 @@ def run_cross_validations(
 def cross_validate_rows(
     task_name: str, names: Sequence[str], options: SweepOptions, workspace: Workspace
 ) -> tuple[Leaderboard, dict[str, str]]:
-    """Add folds to the rows called `names`, or to all that have them by default, and publish."""
+    """Add folds to the rows called `names`, or to all that have or get them by default."""
     with claim_task(task_name, workspace):
         refresh_results(task_name, workspace)
         rows = _select_rows(read_leaderboard(workspace, task_name), names, options, workspace)
         task = load_training_task(rows[0], workspace)
         open_results(task, workspace)
-        folds = plan_folds(task, options)
+        folds = plan_folds(task, options, workspace)
         if not folds:
             raise HarnessError(f"Task {task_name} is too small to cross-validate.")
-        systems = [_restore_system(row.record, task, workspace) for row in rows]
-        items = [
-            CrossValidation(system, row.record, folds, workspace)
-            for system, row in zip(systems, rows, strict=True)
-        ]
+        items, errors = _restore_rows(rows, task, folds, workspace)
+        systems = [item.system for item in items]
         fold_systems = list_fold_systems(systems, folds)
         with (
             render_on_interruption(workspace),
@@ -154,21 +165,26 @@ def cross_validate_rows(
             ) as executor,
             SweepProgress(systems, [], dict.fromkeys(systems, len(folds))) as progress,
         ):
-            errors = run_cross_validations(items, executor, progress)
+            errors |= run_cross_validations(items, executor, progress)
         for name, error in errors.items():
             print_warning(f"No cross-validation for {name}: {error}")
-        leaderboard = publish_results(task_name, workspace)
-        warn_of_unused_folds(leaderboard, folds)
-        return leaderboard, errors
+        return publish_results(task_name, workspace), errors
 
 
-def warn_of_unused_folds(leaderboard: Leaderboard, folds: Sequence[Fold]) -> None:
-    if folds and leaderboard.fold_count not in (None, folds[0].fold_count):
-        print_warning(
-            f"Most rows of task {leaderboard.task.name} have {leaderboard.fold_count} folds, so "
-            f"the leaderboard ignores these {folds[0].fold_count}. To use them, run: harness "
-            f"cross-validate --task {leaderboard.task.name} --folds {folds[0].fold_count}"
-        )
+def _restore_rows(
+    rows: Sequence[LeaderboardRow], task: Task, folds: Sequence[Fold], workspace: Workspace
+) -> tuple[list[CrossValidation], dict[str, str]]:
+    """Return the rows that can be trained as they were, at least one, and the others' errors."""
+    items, errors = [], {}
+    for row in rows:
+        try:
+            system = _restore_system(row.record, task, workspace)
+            items.append(CrossValidation(system, row.record, folds, workspace))
+        except HarnessError as error:
+            errors[row.name] = str(error)
+    if not items:
+        raise HarnessError("\n".join(errors.values()))
+    return items, errors
 
 
 def _select_rows(
@@ -184,14 +200,16 @@ def _select_rows(
     rows = rows or [
         row
         for row in leaderboard.rows
-        if row.record.kind == "system"
-        and _read_plugin(row.record, row.task.name, workspace)
-        .load_architecture()
-        .cross_validates_by_default
+        if row.record.kind == "system" and (row.cv or _has_folds_by_default(row, workspace))
     ]
     if not rows:
         raise HarnessError(f"Task {leaderboard.task.name} has no system to cross-validate.")
     return rows
+
+
+def _has_folds_by_default(row: LeaderboardRow, workspace: Workspace) -> bool:
+    plugin = _read_plugin(row.record, row.task.name, workspace)
+    return plugin.load_architecture().cross_validates_by_default
 
 
 def _read_plugin(record: ResultRecord, task: str, workspace: Workspace) -> Plugin:
@@ -215,7 +233,22 @@ def _restore_system(record: ResultRecord, task: Task, workspace: Workspace) -> S
         _reject_changed_input(record, task, str(plugin.path))
     if system.hierarchy and record.hierarchy not in (None, system.hierarchy.fingerprint):
         _reject_changed_input(record, task, "the data of another level")
-    return replace(system, tokenizer_version=record.tokenizer_version)
+    system = replace(system, tokenizer_version=record.tokenizer_version)
+    if not _has_same_code(record, system):
+        raise HarnessError(
+            f"{record.system} was trained by another version of {record.arch}, so new folds would "
+            f"score other code than its row. Run: harness sweep --task {task.name} "
+            f"--arch {record.arch}"
+        )
+    return system
+
+
+def _has_same_code(record: ResultRecord, system: System) -> bool:
+    """A finalist's key covers its code. Format 1 had other keys, and only training version 1."""
+    if record.tokenizer_version == 1:
+        return system.architecture.training_version == 1
+    fingerprint = system.compute_fingerprint(record.system, str(record.data))
+    return compute_finalist_key(fingerprint, record.config) == record.finalist
 
 
 def _reject_changed_input(record: ResultRecord, task: Task, changed_input: str) -> NoReturn:

@@ -76,6 +76,7 @@ def run_curves(
         plan.check_all_loaded()
         if not plan.task.test.is_labelled:
             raise HarnessError(f"A curve is scored on test, and task {task} has no test labels.")
+        assert options.seeds
         points = _list_points(plan, sizes, options.seeds)
         evaluator = open_results(plan.task, workspace)
         if evaluator.metadata.test_leakage:

@@ -8,15 +8,17 @@ import numpy as np
 from harness.artifacts.imported import ImportedPredictions
 from harness.artifacts.saved_models import discard_if_damaged, get_seed_directory, save_model
 from harness.core.metrics import Array
-from harness.datasets.folds import DEFAULT_FOLD_COUNT, make_folds
+from harness.datasets.folds import DEFAULT_FOLD_COUNT, make_task_folds, restore_folds
 from harness.datasets.imported_predictions import SplitName, get_unlabelled_split
 from harness.datasets.task import Task
 from harness.experiments.entries import check_row_name
 from harness.experiments.publishing import open_results, publish_results
 from harness.experiments.untrained_rows import build_metadata, check_replaceable, save_row
+from harness.results.adjusted_validation import add_adjusted_validation
 from harness.results.leaderboard import Leaderboard, read_leaderboard
 from harness.results.out_of_fold import OutOfFoldPredictions
 from harness.results.records import ResultRecord, SeedResult
+from harness.results.rows import LeaderboardRow
 from harness.storage.workspace import Workspace
 from harness.utils.files import hash_json
 
@@ -47,6 +49,7 @@ def add_imported_row(
         state = ImportedPredictions.build_state(test_texts, answers.get("test", np.empty(0)))
         save_model(directory, metadata, state, answers["validation"])
     record = record.model_copy(update={"seeds": [SeedResult.from_run(_SEED, metadata.run)]})
+    record = add_adjusted_validation(LeaderboardRow(record, evaluator.metadata), task, workspace)
     folds = _split_into_folds(answers["train"], task, workspace) if "train" in answers else None
     save_row(record, folds, evaluator, replaces_rows, workspace)
     return publish_results(task.name, workspace)
@@ -59,6 +62,8 @@ def _split_into_folds(
     leaderboard = read_leaderboard(workspace, task.name)
     results = [row.cross_validation for row in leaderboard.rows if row.cross_validation]
     repeat_count = max((result.repeat_count for result in results), default=1)
-    folds = make_folds(task.train, leaderboard.fold_count or DEFAULT_FOLD_COUNT, repeat_count)
+    stored = (restore_folds(task, item, repeat_count, workspace) for item in leaderboard.partitions)
+    folds = next(filter(None, stored), None)
+    folds = folds or make_task_folds(task, DEFAULT_FOLD_COUNT, repeat_count, workspace)
     by_fold = [probabilities[fold.rows] for fold in folds]
     return OutOfFoldPredictions(task, folds, by_fold) if folds else None

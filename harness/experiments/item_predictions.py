@@ -13,7 +13,7 @@ from harness.core.metrics import Array
 from harness.core.scoring import ScoredExamples
 from harness.datasets.task import Split as DataSplit
 from harness.datasets.task import Task
-from harness.experiments.comparison import Split
+from harness.results.comparisons import Split
 from harness.results.finalists import get_best_model_directory, has_models, list_model_directories
 from harness.results.out_of_fold import OutOfFoldPredictions, OutOfFoldStore
 from harness.results.predictions import Predictions
@@ -73,7 +73,7 @@ class PredictionReader:
         if not row.cross_validation:
             return None
         store = OutOfFoldStore(row.record, self.task, self.workspace)
-        return store.read_recorded_folds(row.fold_count)
+        return store.read_recorded_folds(row.cross_validation.partition)
 
     def _read_row(self, row: LeaderboardRow, split: Split) -> ItemPredictions | None:
         if split == "cv":

@@ -55,9 +55,11 @@ class SweepOptions:
     trials: int | None = _declare_option(
         None, "Total trials per system. Default: 20, or the whole grid.", minimum=1
     )
-    seeds: int = _declare_option(5, "Final models per system. 0 only searches.", minimum=0)
+    seeds: int | None = _declare_option(
+        None, "Final models per system. 0 only searches. Default: 5; transformer: 1.", minimum=0
+    )
     folds: int | None = _declare_option(
-        None, "Cross-validation folds. 0 skips it. Default: 5, but 0 for encoders.", minimum=0
+        None, "Cross-validation folds. 0 skips it. Default: 5.", minimum=0
     )
     repeats: int = _declare_option(1, "Cross-validation repeats, each with new folds.", minimum=1)
     timeout: float | None = _declare_option(
@@ -84,16 +86,16 @@ class SweepOptions:
             if value is not None and minimum is not None and not value >= minimum:
                 raise ValueError(f"{option.name}={value}: expected at least {minimum}")
         has_search_options = self.trials or self.timeout or self.sampler != "tpe" or not self.prune
-        if not self.search and (has_search_options or not self.seeds):
+        if not self.search and (has_search_options or self.seeds == 0):
             raise ValueError(
                 "--no-search trains only seeds: remove --trials, --timeout, --sampler, "
                 "--no-prune and --seeds 0"
             )
-        if self.replace and not self.seeds:
+        if self.replace and self.seeds == 0:
             raise ValueError("--seeds 0 makes no record, so --replace has no effect")
         if self.folds == 1:
             raise ValueError("folds=1: expected 0, or at least 2")
-        if (self.folds or self.repeats > 1) and not self.seeds:
+        if (self.folds or self.repeats > 1) and self.seeds == 0:
             raise ValueError("--seeds 0 makes no record, so --folds and --repeats have no effect")
         if self.repeats > 1 and self.folds == 0:
             raise ValueError("--folds 0 skips cross-validation, so --repeats has no effect")

@@ -11,11 +11,11 @@ from harness.execution.local import prestart_workers
 from harness.execution.run_groups import execute_groups
 from harness.experiments.cross_validation import (
     CrossValidation,
+    count_seeds,
     is_cross_validated,
     list_fold_systems,
     plan_folds,
     run_cross_validations,
-    warn_of_unused_folds,
 )
 from harness.experiments.final_training import Finalist
 from harness.experiments.options import SweepOptions
@@ -27,6 +27,7 @@ from harness.experiments.variants import print_extra_data, print_missing_baselin
 from harness.results.leaderboard import Leaderboard
 from harness.results.predictions import Predictions
 from harness.results.records import ResultRecord
+from harness.search.cross_fitting import compute_cross_fitted_score
 from harness.search.scheduler import run_searches
 from harness.search.search import HyperparameterSearch, build_study_info
 from harness.search.study import StudyStore, Trial
@@ -74,12 +75,14 @@ class SweepRunner:
         self._evaluator = open_results(plan.task, workspace)
         self._tracker = Tracker(workspace, plan.task.name)
         self._searches = self._open_searches() if options.search else []
-        self._folds = plan_folds(plan.task, options)
+        self._folds = plan_folds(plan.task, options, workspace)
         self._cross_validated = [
             system for system in plan.systems if self._folds and is_cross_validated(system, options)
         ]
-        run_counts = dict.fromkeys(plan.systems, options.seeds)
-        run_counts |= dict.fromkeys(self._cross_validated, options.seeds + len(self._folds))
+        self._seed_counts = {system: count_seeds(system, options) for system in plan.systems}
+        run_counts = self._seed_counts | {
+            system: self._seed_counts[system] + len(self._folds) for system in self._cross_validated
+        }
         self._progress = SweepProgress(plan.systems, self._searches, run_counts)
         self._errors: dict[str, str] = {}
 
@@ -94,9 +97,8 @@ class SweepRunner:
         ):
             finalists = self._search_configs(executor, deadline)
             finalists = self._train_final_models(finalists, executor)
-            records = {
-                item: item.build_record(test_withheld=not self._options.test) for item in finalists
-            }
+            metadata, test_withheld = self._evaluator.metadata, not self._options.test
+            records = {item: item.build_record(metadata, test_withheld) for item in finalists}
             successors = self._cross_validate_successors(records, executor)
             records = self._evaluate_on_test(records | successors, executor)
             others = {key: record for key, record in records.items() if key not in successors}
@@ -104,7 +106,6 @@ class SweepRunner:
                 list(self._plan_cross_validations(others)), executor, self._progress
             )
         leaderboard = publish_results(self._plan.task.name, self._workspace, self._tracker)
-        warn_of_unused_folds(leaderboard, self._folds if self._cross_validated else [])
         self._report_outcome(leaderboard, list(records.values()))
         return SweepResult(leaderboard, self._plan.load_errors | self._errors)
 
@@ -118,7 +119,7 @@ class SweepRunner:
         systems = [*self._plan.systems, *list_fold_systems(self._cross_validated, self._folds)]
         job_count = max(
             sum(search.trial_budget for search in self._searches),
-            len(self._plan.systems) * options.seeds,
+            sum(self._seed_counts.values()),
             len(self._cross_validated) * len(self._folds),
         )
         return open_executor(
@@ -143,22 +144,30 @@ class SweepRunner:
         self._tracker.notify_trial(search.study)
 
     def _search_configs(self, executor: Executor, deadline: float | None) -> list[Finalist]:
-        seed_count, workspace = self._options.seeds, self._workspace
+        seed_counts, workspace = self._seed_counts, self._workspace
         if not self._options.search:
             return [
-                Finalist(system, dict(config.initial_config), None, seed_count, workspace)
+                Finalist(system, dict(config.initial_config), seed_counts[system], workspace)
                 for system, config in self._plan.search_configs.items()
             ]
         directory = workspace.get_task_directory(self._plan.task.name)
-        run_searches(self._searches, executor, directory, deadline, seed_count + len(self._folds))
+        final_run_count = max(seed_counts.values()) + len(self._folds)
+        run_searches(self._searches, executor, directory, deadline, final_run_count)
         finalists = []
         for search in self._searches:
             if search.best_trial is None:
                 cause = search.study.trials[-1].run.error
                 self._errors[search.system.name] = f"every trial failed, the last with {cause}"
-            elif seed_count:
-                config, summary = search.best_trial.config, search.summarize_trials()
-                finalists.append(Finalist(search.system, config, summary, seed_count, workspace))
+            elif seed_count := seed_counts[search.system]:
+                finalist = Finalist(
+                    search.system,
+                    search.best_trial.config,
+                    seed_count,
+                    workspace,
+                    search.summarize_trials(),
+                    compute_cross_fitted_score([trial.run for trial in search.study.trials]),
+                )
+                finalists.append(finalist)
         return finalists
 
     def _train_final_models(self, finalists: list[Finalist], executor: Executor) -> list[Finalist]:

@@ -101,7 +101,7 @@ class TestEvaluator:
         ):
             return record
         store = OutOfFoldStore(record, task, workspace)
-        folds = [store.read_recorded_folds(item.fold_count) for item in record.cross_validations]
+        folds = [store.read_recorded_folds(item.partition) for item in record.cross_validations]
         directories = list_model_directories(record, task.name, workspace)
         seeds = []
         for seed, directory in zip(record.seeds, directories, strict=True):

@@ -61,12 +61,12 @@ def print_extra_data(extra_data: ExtraData, folds: Sequence[Fold]) -> None:
     print_message(
         f"Extra training rows from {format_truncated_list(reference.files)}: "
         f"{reference.row_count:,} added, {reference.removed_count:,} removed as validation or "
-        "test texts."
+        f"test texts{' or groups' if extra_data.groups else ''}."
     )
-    counts = [sum(map(fold.contains_text, extra_data.texts)) for fold in folds]
+    counts = [sum(fold.held_out.mask_rows(extra_data.texts, extra_data.groups)) for fold in folds]
     if any(counts):
         print_message(
-            f"Each fold also removes those with its own texts: {min(counts):,} to {max(counts):,}."
+            f"Each fold also removes those that it holds out: {min(counts):,} to {max(counts):,}."
         )
 
 

@@ -14,6 +14,7 @@ from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
 
 _SPLIT_TITLES = {"cv": "CV", "val": "Validation", "test": "Test"}
+_ADJUSTED_TITLE = "Adjusted validation"
 
 
 @dataclass(frozen=True)
@@ -27,18 +28,20 @@ class DetailColumn:
 @dataclass(frozen=True)
 class ScoreColumn:
     split: str
-    """`cv`, `val` or `test`."""
+    """`cv`, `val`, `test` or, for the task's metric, `adjusted`."""
     metric: str
 
     @property
     def split_title(self) -> str:
-        return _SPLIT_TITLES[self.split]
+        return _SPLIT_TITLES.get(self.split, _ADJUSTED_TITLE)
 
     @property
     def title(self) -> str:
         return f"{self.split_title} {format_metric_name(self.metric)}"
 
     def format_cell(self, row: LeaderboardRow) -> str:
+        if self.split == "adjusted":
+            return format_score(row.adjusted_score)
         scores = {"cv": row.cv, "val": row.validation, "test": row.test}[self.split]
         return format_score(scores.get(self.metric))
 
@@ -65,12 +68,13 @@ def list_column_names(leaderboards: Iterable[Leaderboard]) -> list[str]:
     rows = (row for leaderboard in leaderboards for row in leaderboard.rows)
     metrics = dict.fromkeys(metric for row in rows for metric in row.validation | row.test)
     scores = (f"{split}_{name}" for name in ["score", "f1", *metrics] for split in _SPLIT_TITLES)
-    return [*DETAIL_COLUMNS, *scores]
+    return [*DETAIL_COLUMNS, "adjusted_score", *scores]
 
 
-def list_selection_splits(leaderboard: Leaderboard) -> list[str]:
-    """Return `cv`, and also `val` if a trained row has no cross-validated score."""
-    return ["cv"] if all(row.cv for row in leaderboard.selection_order) else ["cv", "val"]
+def list_selection_columns(leaderboard: Leaderboard) -> list[str]:
+    """Return the scores that select: adjusted validation only if a trained row has no folds."""
+    has_all_folds = all(row.cv for row in leaderboard.selection_order)
+    return ["cv_score"] if has_all_folds else ["cv_score", "adjusted_score"]
 
 
 def _format_optional_interval(interval: tuple[float, float] | None) -> str:

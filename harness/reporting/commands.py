@@ -2,6 +2,7 @@
 
 import shlex
 
+from harness.results.records import build_default_name
 from harness.results.rows import LeaderboardRow
 from harness.systems.variants import Variant
 from harness.utils.names import format_setting
@@ -12,6 +13,8 @@ def build_retrain_commands(row: LeaderboardRow) -> list[str]:
     if row.record.kind == "imported":
         return [shlex.join(["harness", *_build_import_arguments(row)])]
     is_ensemble = row.record.kind == "ensemble"
+    if is_ensemble and not row.member_rows:
+        return [f"# {shlex.quote(row.name)} cannot be retrained: a member's record was replaced."]
     arguments = _build_ensemble_arguments(row) if is_ensemble else _build_sweep_arguments(row)
     if row.record.test_withheld:
         arguments.append("--no-test")
@@ -30,11 +33,20 @@ def _build_import_arguments(row: LeaderboardRow) -> list[str]:
 
 def _build_ensemble_arguments(row: LeaderboardRow) -> list[str]:
     record = row.record
-    arguments = [record.arch, "--task", row.task.name, *record.members]
+    arguments = [record.arch, "--task", row.task.name, *map(_get_exact_name, row.member_rows)]
     name = record.system.partition("/")[2]
-    if name != "+".join(record.members):
+    default_name = build_default_name(record.members, bool(record.fold_model_count))
+    if record.arch == "ensemble" and name != default_name:
         arguments += ["--name", name]
+    if record.fold_model_count:
+        arguments.append("--fold-models")
     return [*arguments, "--greedy"] if record.weights else arguments
+
+
+def _get_exact_name(row: LeaderboardRow) -> str:
+    """Return the system's name, with the record's key if that name also has other models."""
+    models = {item.model_key for item in row.task_records if item.system == row.record.system}
+    return row.qualified_name if len(models) > 1 else row.record.system
 
 
 def _build_sweep_arguments(row: LeaderboardRow) -> list[str]:
@@ -49,6 +61,9 @@ def _build_sweep_arguments(row: LeaderboardRow) -> list[str]:
         arguments.append("--joint")
     arguments += _build_variant_arguments(record.variant)
     arguments += ["--no-search", "--seeds", str(len(record.seeds))]
+    arguments += ["--folds", str(row.fold_count or 0)]
+    if row.cross_validation and row.cross_validation.repeat_count > 1:
+        arguments += ["--repeats", str(row.cross_validation.repeat_count)]
     ablation = record.variant.ablation
     for name, value in record.config.items():
         if not (ablation and ablation.key == name):

@@ -4,6 +4,7 @@ import csv
 import io
 from typing import Any
 
+from harness.reporting.tables import describe_effect
 from harness.reporting.variants import flatten_variant
 from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
@@ -46,7 +47,7 @@ def _flatten_row(leaderboard: Leaderboard, row: LeaderboardRow) -> dict[str, Any
     metric = leaderboard.task.metric
     low, high = row.interval or (None, None)
     cv_low, cv_high = row.cv_interval or (None, None)
-    contrast = {contrast.pretrained: contrast for contrast in leaderboard.contrasts}.get(row)
+    contrast = {contrast.row: contrast for contrast in leaderboard.contrasts}.get(row)
     gain = contrast.estimate if contrast else None
     return {
         "task": leaderboard.task.name,
@@ -77,10 +78,14 @@ def _flatten_row(leaderboard: Leaderboard, row: LeaderboardRow) -> dict[str, Any
         "gain_over_learnt": gain and gain.value,
         "gain_low": gain and gain.low,
         "gain_high": gain and gain.high,
-        "verdict": contrast and contrast.verdict,
+        "verdict": contrast and describe_effect(contrast),
         "seconds": row.seconds,
         **flatten_variant(leaderboard, row),
         "device": "+".join(record.devices) or None,
+        "selection_score": row.selection_score,
+        "selected_by": row.selected_by,
+        "adjusted_score": row.adjusted_score,
+        "cheaper_alternative": row is leaderboard.cheaper_row,
     }
 
 

@@ -43,6 +43,7 @@ _EFFECT_STYLES: dict[str, dict[str, Any]] = {
     "cross-validated": {"marker": "o", "color": _PALETTE[0]},
     "pooled, cross-validated": {"marker": "D", "color": _PALETTE[1]},
     "on test": {"marker": "o", "color": "#777777", "markerfacecolor": "white"},
+    "on validation": {"marker": "s", "color": "#777777", "markerfacecolor": "white"},
 }
 _MAX_PANEL_COLUMNS = 4
 
@@ -248,11 +249,10 @@ def _collect_effects(
     for leaderboard in leaderboards:
         task_effects = effects.setdefault(leaderboard, {})
         for contrast in leaderboard.contrasts:
-            if contrast.estimate and contrast.p is not None:
-                style = "cross-validated" if contrast.is_cross_validated else "on test"
-                task_effects[False, contrast.pretrained.name] = contrast.estimate, style
-        for effect in leaderboard.pooled_effects:
-            label = f"{effect.title}, pooled"
+            style = "cross-validated" if contrast.split == "cv" else f"on {contrast.split}"
+            task_effects[False, contrast.row.name] = contrast.estimate, style
+        for title, effect in leaderboard.pooled_effects.items():
+            label = f"{title}, pooled"
             task_effects[True, label] = effect.estimate, "pooled, cross-validated"
     return effects
 

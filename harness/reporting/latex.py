@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 
 from harness.core.metrics import get_sign
 from harness.reporting import tables
-from harness.reporting.columns import Column, ScoreColumn, get_column, list_selection_splits
+from harness.reporting.columns import Column, ScoreColumn, get_column, list_selection_columns
 from harness.reporting.formatting import MISSING_CELL, TextTable, format_metric_name
-from harness.reporting.summary import describe_selection
-from harness.reporting.tables import SELECTED_MARK, TIE_MARK, UNTESTED_MARK
+from harness.reporting.recommendation import describe_selection
+from harness.reporting.tables import SELECTED_MARK, TIE_MARK
 from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
 from harness.utils.console import escape_control_characters
@@ -29,11 +29,10 @@ _ESCAPES = str.maketrans(
         MISSING_CELL: "--",
     }
 )
-_MARK_SYMBOLS = {SELECTED_MARK: r"\star", TIE_MARK: r"\dagger", UNTESTED_MARK: "?"}
+_MARK_SYMBOLS = {SELECTED_MARK: r"\star", TIE_MARK: r"\dagger"}
 _MARK_DESCRIPTIONS = {
     TIE_MARK: "Not significantly different from the best test score "
-    r"(paired test at 5\%, with Holm's correction).",
-    UNTESTED_MARK: "Too few seeds for a significance test.",
+    r"(paired test; a truly best system is rejected with probability at most 5\%).",
 }
 _COLUMN_DESCRIPTIONS = {
     "CV interval": r"CV interval: 95\% confidence interval of the cross-validated score.",
@@ -45,6 +44,9 @@ _COLUMN_DESCRIPTIONS = {
     "Texts/s": "Texts/s: prediction speed on one core.",
     "MB": "MB: model size without frozen word vectors and frozen encoder layers.",
 }
+_ADJUSTED_DESCRIPTION = (
+    "Adjusted validation: without the benefit of choosing epochs, trials, weights and thresholds."
+)
 _BOLD_DESCRIPTION = "The best score in each column is in bold."
 
 
@@ -70,7 +72,7 @@ def render_latex(leaderboards: list[Leaderboard], column_names: Sequence[str] = 
 
 def _render_ranking(leaderboard: Leaderboard, column_names: Sequence[str]) -> str:
     task = leaderboard.task
-    default_names = [f"{split}_score" for split in [*list_selection_splits(leaderboard), "test"]]
+    default_names = [*list_selection_columns(leaderboard), "test_score"]
     columns = _select_columns(leaderboard, column_names or [*default_names, "test_sd"])
     header = ["System", *(column.title for column in columns)]
     marks = {row: _list_marks(leaderboard, row, columns) for row in leaderboard.rows}
@@ -107,9 +109,11 @@ def _render_systems_by_tasks(leaderboards: list[Leaderboard], column_names: Sequ
         task_headers.append(rf"\multicolumn{{{len(columns)}}}{{c}}{{Task {name}}}")
         rules.append(rf"\cmidrule(lr){{{len(body) + 1}-{len(body) + len(columns)}}}")
         marks = {row.name: _list_marks(leaderboard, row, columns) for row in leaderboard.rows}
+        tested_column = ScoreColumn("test", leaderboard.task.metric)
+        marked_column = tested_column if tested_column in columns else columns[-1]
         for column in columns:
             cells = dict(zip(marks, _render_column(column, leaderboard.rows), strict=True))
-            if column is columns[-1]:  # a zero-width box keeps the digits aligned
+            if column == marked_column:  # a zero-width box keeps the digits aligned
                 cells |= {
                     system: rf"{cells[system]}\rlap{{{_render_marks(row_marks)}}}"
                     for system, row_marks in marks.items()
@@ -202,10 +206,11 @@ def _describe_marks(row_marks: Iterable[list[str]], selection: str) -> list[str]
 def _describe_columns(columns: Collection[Column], leaderboards: list[Leaderboard]) -> list[str]:
     splits = {column.split for column in columns if isinstance(column, ScoreColumn)}
     losses = {c.metric for c in columns if isinstance(c, ScoreColumn) and get_sign(c.metric) < 0}
-    fold_counts = sorted({item.fold_count for item in leaderboards if item.fold_count})
+    fold_counts = sorted({part.fold_count for item in leaderboards for part in item.partitions})
     folds = " or ".join(f"{count}-fold" for count in fold_counts)
     return [
         f"CV: mean over {folds} cross-validation of the training split." if "cv" in splits else "",
+        _ADJUSTED_DESCRIPTION if "adjusted" in splits else "",
         "Held-out scores are means over seeds." if splits - {"cv"} else "",
         *(_COLUMN_DESCRIPTIONS.get(column.title, "") for column in columns),
         *(f"Lower {_escape_latex(format_metric_name(name))} is better." for name in sorted(losses)),

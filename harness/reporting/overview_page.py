@@ -11,20 +11,21 @@ from harness.reporting.markdown import (
     render_table,
 )
 from harness.reporting.summary import summarize_leaderboard, summarize_ranking
-from harness.reporting.tables import SELECTED_MARK, TIE_MARK, UNTESTED_MARK
+from harness.reporting.tables import SELECTED_MARK, TIE_GUARANTEE, TIE_MARK
 from harness.reporting.task_page import FILE_NAME, render_data_notes, render_task_title
 from harness.results.leaderboard import Leaderboard
 
 _GUIDE = f"""\
 ## How to read this page
 
-- **{SELECTED_MARK}** marks the recommended system, which `predict` uses. It is selected by \
-**CV**, the mean over cross-validation folds of the training split, and never on test. A system \
-without folds is compared on **Validation**, less the gain from choosing its epoch there.
+- **{SELECTED_MARK}** marks the recommended system, which `predict` uses. No test label selects \
+it. It is the best by **CV**, the mean over cross-validation folds of the training split, unless a \
+system without folds beats that one by more than one paired standard error on **Adjusted \
+validation**: the validation score, less the benefit of choosing the epoch, trial, weights and \
+thresholds there.
 - **Test** is the mean over seeds, and sets the rank. Its **95% interval** covers the seeds \
 and the sample of test items.
-- **{TIE_MARK}** marks a row that a paired test cannot tell apart from the top one, at 5% after \
-Holm's correction, and **{UNTESTED_MARK}** one with too few seeds to test.
+- **{TIE_MARK}** marks a row that a paired test cannot tell apart from the top one. {TIE_GUARANTEE}
 - An **effect** is the score with pretrained vectors minus that with learnt embeddings, with its \
 95% interval. The pooled effect is the mean over the cross-validated architectures.
 - **Place** is the rank as an additional team in the competition. *Published* rows are quoted.

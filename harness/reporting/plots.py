@@ -52,12 +52,8 @@ def list_plots(leaderboards: list[Leaderboard]) -> dict[PurePath, Plot]:
 
 
 def filter_by_contrasts(leaderboards: list[Leaderboard]) -> list[Leaderboard]:
-    """Return the leaderboards that have a contrast of embeddings with a verdict."""
-    return [
-        leaderboard
-        for leaderboard in leaderboards
-        if any(contrast.p is not None for contrast in leaderboard.contrasts)
-    ]
+    """Return the leaderboards that have a contrast of embeddings."""
+    return [leaderboard for leaderboard in leaderboards if leaderboard.contrasts]
 
 
 def list_plot_names(leaderboard: Leaderboard) -> list[str]:
@@ -103,9 +99,9 @@ def is_foreign_pdf(path: Path) -> bool:
 
 def _hash_contrast_inputs(leaderboard: Leaderboard) -> str:
     """Other records are left out, so that sweeps of other systems do not redraw the plot."""
-    rows = [row for item in leaderboard.contrasts for row in (item.pretrained, item.learnt)]
+    rows = [row for item in leaderboard.contrasts for row in (item.row, item.baseline)]
     documents = [leaderboard.task, *(row.record for row in rows)]
-    return hash_json(leaderboard.fold_count, _hash_documents(documents))
+    return _hash_documents(documents)
 
 
 def _hash_documents(documents: list[VersionedDocument]) -> str:

@@ -3,31 +3,32 @@
 from collections import defaultdict
 
 from harness.reporting.formatting import format_interval, format_metric_name, format_score
-from harness.results.comparisons import EmbeddingContrast, PooledEffect, Ranking
+from harness.reporting.recommendation import describe_recommendation
+from harness.results.comparisons import ONE_SEED, Comparison, Ranking
 from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
 from harness.utils.errors import format_truncated_list
 
 _VERDICT_PHRASES = {
-    "helps": "helps",
-    "hurts": "hurts",
+    "better": "helps",
+    "worse": "hurts",
     "equivalent": "is equivalent for",
-    "no clear difference": "makes no clear difference to",
+    "undecided": "makes no clear difference to",
 }
+_SPLIT_PHRASES = {"cv": "in cross-validation", "validation": "on validation", "test": "on test"}
 
 
 def summarize_leaderboard(leaderboard: Leaderboard) -> str:
     """Describe the ranking, the effect of pretrained vectors, and the learning curves."""
     if not leaderboard.records:
         return "No system has been swept on the current data."
-    pooled_titles = {effect.title for effect in leaderboard.pooled_effects}
-    contrasts_by_title: dict[str, list[EmbeddingContrast]] = defaultdict(list)
+    contrasts_by_title: dict[str, list[Comparison]] = defaultdict(list)
     for contrast in leaderboard.contrasts:
-        vectors = contrast.pretrained.record.vectors
-        if vectors and vectors.title not in pooled_titles:
+        vectors = contrast.row.record.vectors
+        if vectors and vectors.title not in leaderboard.pooled_effects:
             contrasts_by_title[vectors.title].append(contrast)
     sentences = [summarize_ranking(leaderboard)]
-    sentences += map(_describe_pooled_effect, leaderboard.pooled_effects)
+    sentences += [_describe_pooled_effect(*item) for item in leaderboard.pooled_effects.items()]
     sentences += [_describe_contrasts(*item) for item in contrasts_by_title.items()]
     if leaderboard.curve_points:
         sentences.append(_describe_curves(leaderboard.curve_ranking))
@@ -38,35 +39,8 @@ def summarize_ranking(leaderboard: Leaderboard) -> str:
     """Name the recommended system and the best test score. Empty if there are no rows."""
     if not leaderboard.rows:
         return ""
-    sentences = [_describe_recommendation(leaderboard), _describe_test_ranking(leaderboard)]
+    sentences = [describe_recommendation(leaderboard), _describe_test_ranking(leaderboard)]
     return " ".join(filter(None, sentences))
-
-
-def describe_selection(leaderboard: Leaderboard) -> str:
-    """Return the phrase that follows "selected": the scores that the selected row won on."""
-    selected_row = leaderboard.selected_row
-    if not (selected_row and selected_row.cv):
-        return "on validation"
-    if all(row.cv for row in leaderboard.selection_order):
-        return "by cross-validation"
-    return "by cross-validation, and on validation against systems without folds"
-
-
-def _describe_recommendation(leaderboard: Leaderboard) -> str:
-    if (selected_row := leaderboard.selected_row) is None:
-        return ""
-    metric = leaderboard.task.metric
-    scores = {
-        row: (row.cv if selected_row.cv else row.validation).get(metric)
-        for row in leaderboard.selection_order
-    }
-    score = scores.pop(selected_row)
-    tied_rows = [row for row in scores if scores[row] == score]
-    tie = f", equal to {_format_names(tied_rows)}" if tied_rows else ""
-    return (
-        f"Recommended: {selected_row.name} ({format_metric_name(metric)} {format_score(score)}"
-        f"{tie}), selected {describe_selection(leaderboard)}."
-    )
 
 
 def _describe_test_ranking(leaderboard: Leaderboard) -> str:
@@ -77,10 +51,9 @@ def _describe_test_ranking(leaderboard: Leaderboard) -> str:
     score = _format_named_score(top_row)
     if len(ranking.best_rows) > 1:
         return f"The best test score ({score}) is shared by {_format_names(ranking.best_rows)}."
-    subject = "It" if top_row is leaderboard.selected_row else top_row.name
     if len(ranking.rows) == 1:
-        return f"{subject} has the only test score ({score})."
-    return f"{subject} scores best on test ({score}), {_describe_ties(ranking)}."
+        return f"{top_row.name} has the only test score ({score})."
+    return f"{top_row.name} scores best on test ({score}), {_describe_ties(ranking)}."
 
 
 def _describe_ties(ranking: Ranking) -> str:
@@ -90,9 +63,9 @@ def _describe_ties(ranking: Ranking) -> str:
         return "but no other system can be told apart from it"
     if tie_count:
         return f"but {tie_count} of the other {other_count} systems cannot be told apart from it"
-    if len(ranking.ties_with_best) < other_count:
-        return "with too few seeds for a significance test"
-    return "clearly ahead of the rest"
+    if all(comparison.measures_seeds for comparison in ranking.comparisons):
+        return "clearly ahead of the rest"
+    return f"clearly ahead of the rest (a verdict {ONE_SEED})"
 
 
 def _describe_curves(ranking: Ranking) -> str:
@@ -107,37 +80,39 @@ def _describe_curves(ranking: Ranking) -> str:
     return f"{sentence}."
 
 
-def _describe_pooled_effect(effect: PooledEffect) -> str:
+def _describe_pooled_effect(title: str, effect: Comparison) -> str:
     estimate = effect.estimate
-    families = format_truncated_list(item.learnt.record.family for item in effect.contrasts)
-    subject = f"the mean of {families}" if len(effect.contrasts) > 1 else families
+    families = format_truncated_list(row.record.family for row, _ in effect.pairs)
+    subject = f"the mean of {families}" if len(effect.pairs) > 1 else families
     return (
-        f"Against learnt embeddings, using {effect.title} vectors "
-        f"{_VERDICT_PHRASES[effect.verdict]} {subject} in cross-validation "
+        f"Against learnt embeddings, using {title} vectors "
+        f"{_VERDICT_PHRASES[effect.get_verdict()]} {subject} in cross-validation "
         f"({format_score(estimate.value, '+')}, 95% interval "
         f"{format_interval(estimate.low, estimate.high, '+')})."
     )
 
 
-def _describe_contrasts(title: str, contrasts: list[EmbeddingContrast]) -> str:
+def _describe_contrasts(title: str, contrasts: list[Comparison]) -> str:
     """`contrasts` are those of the vectors called `title`."""
-    tested = [contrast for contrast in contrasts if contrast.p is not None]
-    if not tested:
-        return f"On {title} against learnt embeddings there is {contrasts[0].verdict}."
     families_by_verdict: dict[str, list[str]] = defaultdict(list)
-    for contrast in tested:
-        families_by_verdict[contrast.verdict].append(contrast.learnt.record.family)
+    for contrast in contrasts:
+        families_by_verdict[contrast.get_verdict()].append(contrast.row.record.family)
     findings = " and ".join(
         f"{phrase} {format_truncated_list(families_by_verdict[verdict])}"
         for verdict, phrase in _VERDICT_PHRASES.items()
         if verdict in families_by_verdict
     )
-    differences = [contrast.estimate.value for contrast in tested if contrast.estimate]
+    differences = [contrast.estimate.value for contrast in contrasts]
     if len(differences) > 1:
         effect = format_interval(min(differences), max(differences), "+")
     else:
         effect = format_score(differences[0], "+")
-    return f"Against learnt embeddings, using {title} vectors {findings} on test ({effect})."
+    splits = " or ".join(dict.fromkeys(_SPLIT_PHRASES[contrast.split] for contrast in contrasts))
+    caveats = dict.fromkeys(filter(None, (contrast.caveat for contrast in contrasts)))
+    sentences = [
+        f"Against learnt embeddings, using {title} vectors {findings} {splits} ({effect})."
+    ]
+    return " ".join(sentences + [f"The verdict is {caveat}." for caveat in caveats])
 
 
 def _format_names(rows: list[LeaderboardRow]) -> str:

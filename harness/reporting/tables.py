@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean, median
 
 from harness.core.metrics import PER_CLASS_METRICS, get_sign, is_per_class
-from harness.reporting.columns import ScoreColumn, get_column, list_selection_splits
+from harness.reporting.columns import ScoreColumn, get_column, list_selection_columns
 from harness.reporting.formatting import (
     MISSING_CELL,
     TextTable,
@@ -12,29 +12,39 @@ from harness.reporting.formatting import (
     format_metric_name,
     format_score,
 )
-from harness.results.comparisons import EmbeddingContrast, PooledEffect, collect_fold_scores
+from harness.results.comparisons import Comparison
 from harness.results.leaderboard import Leaderboard
 from harness.results.precedence import has_fixed_settings
 from harness.results.rows import LeaderboardRow
-from harness.results.statistics import Estimate
 
 SELECTED_MARK = "★"
 TIE_MARK = "≈"
-UNTESTED_MARK = "?"
+TIE_GUARANTEE = (
+    "A system that is truly the best is on top or has this mark with a probability of at least "
+    "95%. That holds for each such system, and not for all of many equal ones at once. For a row "
+    "with one seed, the test is about that model."
+)
 MAX_LISTED_CLASSES = 50
 
 SCORE_COLUMNS = (
-    *("cv_score", "cv_interval", "val_score", "test_score", "test_sd", "test_interval"),
-    *("cv_f1", "val_f1", "test_f1", "place"),
+    *("cv_score", "cv_interval", "adjusted_score", "val_score"),
+    *("test_score", "test_sd", "test_interval", "cv_f1", "val_f1", "test_f1", "place"),
 )
 COST_COLUMNS = ("width", "trials", "seeds", "seconds", "speed", "size")
 _ALL_COLUMNS = SCORE_COLUMNS + COST_COLUMNS
+_SPLIT_TITLES = {"cv": "CV", "validation": "Adjusted validation", "test": "Test"}
+_EFFECT_NAMES = {
+    "better": "helps",
+    "worse": "hurts",
+    "equivalent": "equivalent",
+    "undecided": "no clear difference",
+}
 
 
 def build_overview_table(leaderboards: list[Leaderboard]) -> TextTable:
     """One row for each task: its recommended system, and the pooled effect of each vector set."""
     metrics = {leaderboard.task.metric for leaderboard in leaderboards}
-    titles = sorted({effect.title for item in leaderboards for effect in item.pooled_effects})
+    titles = sorted({title for item in leaderboards for title in item.pooled_effects})
     rows = []
     for leaderboard in leaderboards:
         metric = leaderboard.task.metric
@@ -42,16 +52,17 @@ def build_overview_table(leaderboards: list[Leaderboard]) -> TextTable:
         cells = {"Task": leaderboard.task.name, "Recommended": row.name if row else MISSING_CELL}
         if len(metrics) > 1:
             cells["Metric"] = format_metric_name(metric)
-        for name in ("cv_score", "val_score", "test_score", "place"):
+        for name in ("cv_score", "adjusted_score", "test_score", "place"):
             column = get_column(name, metric)
             title = column.title
             if len(metrics) > 1:
                 title = title.removesuffix(f" {format_metric_name(metric)}")
-            is_redundant = name == "val_score" and row and row.cv
-            cells[title] = column.format_cell(row) if row and not is_redundant else MISSING_CELL
-        estimates = {effect.title: effect.estimate for effect in leaderboard.pooled_effects}
+            is_unused = name == "adjusted_score" and row and row.cv
+            cells[title] = column.format_cell(row) if row and not is_unused else MISSING_CELL
         for title in titles:
-            cells[f"Pooled CV effect of {title}"] = _format_effect(estimates.get(title))
+            cells[f"Pooled CV effect of {title}"] = _format_effect(
+                leaderboard.pooled_effects.get(title)
+            )
         rows.append(cells)
     return TextTable.from_rows(rows)
 
@@ -59,15 +70,18 @@ def build_overview_table(leaderboards: list[Leaderboard]) -> TextTable:
 def build_ranking_table(
     leaderboard: Leaderboard, column_names: Sequence[str] = _ALL_COLUMNS
 ) -> TextTable:
-    rows = [_build_ranking_cells(leaderboard, row, column_names) for row in leaderboard.rows]
+    unused = {"adjusted_score"} - set(list_selection_columns(leaderboard))
+    names = [name for name in column_names if name not in unused]
+    rows = [_build_ranking_cells(leaderboard, row, names) for row in leaderboard.rows]
     return TextTable.from_rows(rows + build_published_rows(leaderboard))
 
 
 def build_compact_ranking_table(leaderboard: Leaderboard) -> TextTable:
     """The ranking with the scores that select and rank the systems, and their inference cost."""
-    splits = [*list_selection_splits(leaderboard), "test"]
-    names = [f"{split}_score" for split in splits] + ["test_interval"]
-    names += [f"{split}_f1" for split in (["test"] if leaderboard.tested_rows else splits)]
+    names = ["cv_score", "adjusted_score", "test_score", "test_interval"]
+    names.append(
+        "test_f1" if leaderboard.tested_rows else "cv_f1" if leaderboard.partitions else "val_f1"
+    )
     return build_ranking_table(leaderboard, [*names, "speed", "size"])
 
 
@@ -106,21 +120,23 @@ def build_earlier_tests_table(leaderboard: Leaderboard) -> TextTable:
 
 
 def describe_omissions(leaderboard: Leaderboard) -> str:
-    """Explain why scores or records are omitted from the ranking. Empty if none are."""
+    """Explain why scores or records are omitted from the ranking, or are not paired."""
     notes = [leaderboard.task.test_leakage]
     if count := leaderboard.outdated_count:
         notes.append(f"Records from other data, splits or weights, not shown: {count}.")
+    if len(leaderboard.partitions) > 1:
+        notes.append(
+            "Rows were cross-validated on different folds, so some of their scores are not paired. "
+            f"To pair them, run `harness cross-validate --task {leaderboard.task.name}`, and then "
+            "each ensemble's command."
+        )
     return " ".join(filter(None, notes))
 
 
 def list_marks(leaderboard: Leaderboard, row: LeaderboardRow) -> list[str]:
     """Return whether `row` is the selected one, and the result of its test against the top row."""
     marks = [SELECTED_MARK] if row is leaderboard.selected_row else []
-    if row.test and row is not leaderboard.rows[0]:
-        marks += {True: [TIE_MARK], False: [], None: [UNTESTED_MARK]}[
-            leaderboard.ties_with_best.get(row)
-        ]
-    return marks
+    return [*marks, TIE_MARK] if leaderboard.ties_with_best.get(row) else marks
 
 
 def _build_ranking_cells(
@@ -172,60 +188,58 @@ def build_published_rows(leaderboard: Leaderboard) -> list[dict[str, str]]:
 def build_contrast_table(leaderboard: Leaderboard) -> TextTable:
     """Each architecture's contrast of learnt and pretrained embeddings, then the pooled effects."""
     rows = [_build_contrast_cells(contrast) for contrast in leaderboard.contrasts]
-    rows += [
-        _build_pooled_cells(effect, leaderboard.task.metric)
-        for effect in leaderboard.pooled_effects
-    ]
+    rows += [_build_pooled_cells(*item) for item in leaderboard.pooled_effects.items()]
     return TextTable.from_rows(rows)
 
 
-def _build_contrast_cells(contrast: EmbeddingContrast) -> dict[str, str]:
-    vectors = contrast.pretrained.record.vectors
+def describe_effect(contrast: Comparison) -> str:
+    """Return the verdict on pretrained vectors against learnt embeddings."""
+    return _EFFECT_NAMES[contrast.get_verdict()]
+
+
+def _build_contrast_cells(contrast: Comparison) -> dict[str, str]:
+    vectors = contrast.row.record.vectors
     assert vectors
-    split = "cv" if contrast.is_cross_validated else "test" if contrast.estimate else "val"
-    column = ScoreColumn(split, contrast.learnt.task.metric)
-    rows = (contrast.learnt, contrast.pretrained)
+    rows = (contrast.baseline, contrast.row)
     return {
-        "Architecture": contrast.learnt.record.family,
+        "Architecture": contrast.row.record.family,
         "Vectors": vectors.title,
         "Coverage": f"{vectors.coverage:.1%}",
         "Widths": ", ".join(str(row.record.embedding_dimension or MISSING_CELL) for row in rows),
-        "On": column.split_title,
-        "Learnt": column.format_cell(contrast.learnt),
-        "Pretrained": column.format_cell(contrast.pretrained),
-        **build_difference_cells(contrast.estimate, contrast.p),
-        "Verdict": contrast.verdict,
+        **_build_effect_cells(contrast),
     }
 
 
-def _build_pooled_cells(effect: PooledEffect, metric: str) -> dict[str, str]:
-    pairs = [(contrast.learnt, contrast.pretrained) for contrast in effect.contrasts]
-    learnt_scores, pretrained_scores = collect_fold_scores(pairs, metric)
+def _build_pooled_cells(title: str, effect: Comparison) -> dict[str, str]:
+    cells = {"Architecture": f"pooled over {len(effect.pairs)}", "Vectors": title}
+    return cells | _build_effect_cells(effect)
+
+
+def _build_effect_cells(contrast: Comparison) -> dict[str, str]:
+    pretrained_score, learnt_score = map(format_score, contrast.scores)
+    scores = {"Learnt": learnt_score, "Pretrained": pretrained_score}
+    return build_comparison_cells(contrast, describe_effect(contrast), scores)
+
+
+def build_comparison_cells(
+    comparison: Comparison, verdict: str, score_cells: dict[str, str]
+) -> dict[str, str]:
+    estimate = comparison.estimate
     return {
-        "Architecture": f"pooled over {len(pairs)}",
-        "Vectors": effect.title,
-        "On": "CV",
-        "Learnt": format_score(fmean(learnt_scores)),
-        "Pretrained": format_score(fmean(pretrained_scores)),
-        **build_difference_cells(effect.estimate, effect.estimate.p),
-        "Verdict": effect.verdict,
+        "On": _SPLIT_TITLES[comparison.split],
+        **score_cells,
+        "Difference": format_score(estimate.value, "+"),
+        "95% interval": format_interval(estimate.low, estimate.high, "+"),
+        "p": format_score(comparison.p),
+        "Verdict": f"{verdict} ({comparison.caveat})" if comparison.caveat else verdict,
     }
 
 
-def build_difference_cells(estimate: Estimate | None, p: float | None) -> dict[str, str]:
-    interval = format_interval(estimate.low, estimate.high, "+") if estimate else MISSING_CELL
-    return {
-        "Difference": format_score(estimate.value if estimate else None, "+"),
-        "95% interval": interval,
-        "p": format_score(p),
-    }
-
-
-def _format_effect(estimate: Estimate | None) -> str:
-    if estimate is None:
+def _format_effect(effect: Comparison | None) -> str:
+    if effect is None:
         return MISSING_CELL
-    interval = format_interval(estimate.low, estimate.high, "+")
-    return f"{format_score(estimate.value, '+')} ({interval})"
+    interval = format_interval(effect.estimate.low, effect.estimate.high, "+")
+    return f"{format_score(effect.estimate.value, '+')} ({interval})"
 
 
 def build_curve_table(leaderboard: Leaderboard, with_intervals: bool = True) -> TextTable:

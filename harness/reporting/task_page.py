@@ -20,8 +20,9 @@ FILE_NAME = "README.md"
 
 _RANKING_GUIDE = """\
 **Test** is the mean ± sd over seeds. **Validation** is biased upward, since settings and epochs \
-were chosen on it. In a name, **joint** means training on all levels of the task's hierarchy, and \
-**@** marks another sweep of the same system. An **ensemble** is the mean of its members' seeds. \
+were chosen on it, and selects nothing. In a name, **joint** means training on all levels of the \
+task's hierarchy, and **@** marks another sweep of the same system. An **ensemble** is the mean \
+of its members' seeds, or with **/folds** of their fold models. \
 [The leaderboard](../../leaderboard.md#how-to-read-this-page) explains the rest."""
 _COST_GUIDE = """\
 **Width** is the embedding dimension. **Time** is the training time of all trials and seeds, on \

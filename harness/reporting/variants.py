@@ -1,13 +1,12 @@
 """The paired differences between variants and their baselines, as a table and as flat values."""
 
-from typing import Any, Literal
+from typing import Any
 
-from harness.reporting.columns import ScoreColumn
-from harness.reporting.formatting import MISSING_CELL, TextTable
-from harness.reporting.tables import build_difference_cells
+from harness.reporting.formatting import TextTable
+from harness.reporting.tables import build_comparison_cells
+from harness.results.comparisons import Comparison
 from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
-from harness.results.variant_contrasts import VariantContrast
 
 TITLE = "Variants against their baselines"
 GUIDE = (
@@ -29,27 +28,15 @@ def flatten_variant(leaderboard: Leaderboard, row: LeaderboardRow) -> dict[str, 
         "variant": variant.label or None,
         "extra_rows": variant.extra_data and variant.extra_data.row_count,
         "baseline": contrast and contrast.baseline.name,
-        "variant_on": contrast and _get_split_name(contrast),
+        "variant_on": contrast and contrast.split,
         "variant_difference": estimate and estimate.value,
         "variant_low": estimate and estimate.low,
         "variant_high": estimate and estimate.high,
         "variant_p": contrast and contrast.p,
-        "variant_verdict": contrast and contrast.verdict,
+        "variant_verdict": contrast and contrast.get_verdict(),
     }
 
 
-def _get_split_name(contrast: VariantContrast) -> Literal["cv", "test"] | None:
-    if contrast.estimate is None:
-        return None
-    return "cv" if contrast.is_cross_validated else "test"
-
-
-def _build_cells(contrast: VariantContrast) -> dict[str, str]:
-    split = _get_split_name(contrast)
-    return {
-        "Variant": contrast.row.name,
-        "Baseline": contrast.baseline.name,
-        "On": ScoreColumn(split, contrast.row.task.metric).split_title if split else MISSING_CELL,
-        **build_difference_cells(contrast.estimate, contrast.p),
-        "Verdict": ": ".join(filter(None, [contrast.verdict, contrast.problem])),
-    }
+def _build_cells(contrast: Comparison) -> dict[str, str]:
+    names = {"Variant": contrast.row.name, "Baseline": contrast.baseline.name}
+    return names | build_comparison_cells(contrast, contrast.get_verdict(), {})

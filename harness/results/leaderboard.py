@@ -3,21 +3,21 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
-from harness.results.comparisons import (
-    EmbeddingContrast,
-    PooledEffect,
-    Ranking,
+from harness.datasets.folds import Partition
+from harness.results.comparisons import Comparison, Ranking
+from harness.results.contrasts import (
     compute_embedding_contrasts,
     compute_pooled_effects,
+    compute_variant_contrasts,
 )
 from harness.results.precedence import get_budget, select_row_records
 from harness.results.records import ResultRecord, TaskMetadata
 from harness.results.rows import LeaderboardRow
-from harness.results.selection import rank_for_selection
+from harness.results.selection import find_cheaper_row, rank_for_selection
 from harness.results.store import ResultStore
-from harness.results.variant_contrasts import VariantContrast, compute_variant_contrasts
 from harness.storage.workspace import Workspace
 from harness.utils.errors import HarnessError, format_truncated_list, format_unknown_name
 
@@ -30,7 +30,6 @@ class Leaderboard:
         all_records: Every record of the task, including outdated and superseded ones.
         rows: Systems, ensembles and entries, from the best test score to the worst. Rows without a
             test score follow, ordered by cross-validated or else validation score.
-        fold_count: The number of folds that most records have, or None if none has any.
         superseded_rows: Records whose row belongs to a larger or later sweep.
         curve_points: The points of the learning curves, sorted by system and size.
         outdated_count: The number of records that are omitted because they come from other data,
@@ -45,10 +44,9 @@ class Leaderboard:
         points = _drop_outdated_points([point for point in current if point.kind == "curve_point"])
         finalists = [record for record in current if record.kind != "curve_point"]
         self.outdated_count = len(records) - len(points) - len(finalists)
-        self.fold_count = _choose_fold_count(finalists)
         self.rows = self._build_rows(finalists)
         self.superseded_rows = [
-            LeaderboardRow(record, task, records, False, self.fold_count)
+            LeaderboardRow(record, task, records, is_primary=False)
             for record in finalists
             if not any(row.record is record for row in self.rows)
         ]
@@ -68,16 +66,30 @@ class Leaderboard:
     @cached_property
     def selection_order(self) -> list[LeaderboardRow]:
         """The trained rows from best to worst, judged without test labels. Ties go by name."""
-        trained = [row for row in self.rows if row.validation and not row.record.is_imported]
-        trained.sort(key=lambda row: row.name)
-        rows = {id(row.record): row for row in trained}
-        records = rank_for_selection((row.record for row in trained), self.task, self.fold_count)
-        return [rows[id(record)] for record in records]
+        rows = (row for row in self.rows if row.is_selectable)
+        return rank_for_selection(sorted(rows, key=lambda r: (r.record.system, r.record.created)))
 
     @property
     def selected_row(self) -> LeaderboardRow | None:
         """The recommended system, which `predict`, `submit` and `load` use by default."""
         return next(iter(self.selection_order), None)
+
+    @cached_property
+    def cheaper_row(self) -> LeaderboardRow | None:
+        """The best system that is much cheaper than the selected one, and within noise of it."""
+        return find_cheaper_row(self.selection_order)
+
+    @cached_property
+    def partitions(self) -> list[Partition]:
+        """Those of the rows' cross-validated scores, the most common first."""
+        results = filter(None, (row.cross_validation for row in self.rows))
+        counts = Counter(result.partition for result in results)
+        return sorted(counts, key=lambda partition: (counts[partition], partition), reverse=True)
+
+    @property
+    def fold_count(self) -> int | None:
+        """The number of folds that most rows have, or None if none has any."""
+        return self.partitions[0].fold_count if self.partitions else None
 
     @cached_property
     def test_ranking(self) -> Ranking:
@@ -95,15 +107,16 @@ class Leaderboard:
         return self.test_ranking.ties_with_best
 
     @cached_property
-    def contrasts(self) -> list[EmbeddingContrast]:
+    def contrasts(self) -> list[Comparison]:
+        """Pretrained minus learnt embeddings, for each architecture."""
         return compute_embedding_contrasts(self.rows)
 
     @cached_property
-    def pooled_effects(self) -> list[PooledEffect]:
-        return compute_pooled_effects(self.contrasts)
+    def pooled_effects(self) -> dict[str, Comparison]:
+        return compute_pooled_effects(self.rows)
 
     @cached_property
-    def variant_contrasts(self) -> dict[LeaderboardRow, VariantContrast]:
+    def variant_contrasts(self) -> dict[LeaderboardRow, Comparison]:
         return {contrast.row: contrast for contrast in compute_variant_contrasts(self.rows)}
 
     def get_rank(self, row: LeaderboardRow) -> int | None:
@@ -143,13 +156,13 @@ class Leaderboard:
         records_by_system: dict[str, list[ResultRecord]] = defaultdict(list)
         for record in records:
             records_by_system[record.system].append(record)
-        rows = [
-            LeaderboardRow(record, self.task, self.all_records, index == 0, self.fold_count)
-            for system_records in records_by_system.values()
-            for index, record in enumerate(
-                select_row_records(system_records, self.task, self.fold_count)
+        rows = []
+        for system_records in records_by_system.values():
+            first, *others = rank_for_selection(
+                LeaderboardRow(record, self.task, self.all_records)
+                for record in select_row_records(system_records)
             )
-        ]
+            rows += [first, *(replace(row, is_primary=False) for row in others)]
         return sorted(rows, key=_get_sort_key)
 
 
@@ -167,11 +180,6 @@ def read_leaderboards(workspace: Workspace) -> list[Leaderboard]:
     stores = ResultStore.list_stores(workspace)
     leaderboards = [read_leaderboard(workspace, store.directory.name) for store in stores]
     return [leaderboard for leaderboard in leaderboards if leaderboard.all_records]
-
-
-def _choose_fold_count(records: Iterable[ResultRecord]) -> int | None:
-    counts = Counter(item.fold_count for record in records for item in record.cross_validations)
-    return max(counts, key=lambda fold_count: (counts[fold_count], fold_count), default=None)
 
 
 def _get_sort_key(row: LeaderboardRow) -> tuple[bool, float, str]:

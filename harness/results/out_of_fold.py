@@ -8,10 +8,10 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
-from harness.artifacts.saved_models import serialize_arrays
+from harness.artifacts.saved_models import get_fold_directory, is_readable, serialize_arrays
 from harness.core.metrics import Array
 from harness.core.scoring import evaluate_probabilities
-from harness.datasets.folds import Fold, make_folds
+from harness.datasets.folds import Fold, Partition, restore_folds
 from harness.datasets.task import Task
 from harness.results.records import CrossValidationResult, ResultRecord
 from harness.storage.workspace import Workspace
@@ -33,7 +33,8 @@ class OutOfFoldPredictions:
             evaluate_probabilities(target_type, targets[fold.rows], probabilities)
             for fold, probabilities in zip(self.folds, self.probabilities, strict=True)
         ]
-        return CrossValidationResult(fold_count=self.folds[0].fold_count, evaluations=evaluations)
+        fold_count, scheme = self.folds[0].partition
+        return CrossValidationResult(fold_count=fold_count, scheme=scheme, evaluations=evaluations)
 
     def stack_repeats(self) -> Array:
         """Return shape (n_repeats, n_training_examples, n_labels)."""
@@ -50,7 +51,7 @@ class OutOfFoldStore:
     def __init__(self, record: ResultRecord, task: Task, workspace: Workspace) -> None:
         self._record = record
         self._task = task
-        self._directory = workspace.get_model_directory(task.name, str(record.finalist)) / "folds"
+        self._workspace = workspace
 
     def read_fold(self, fold: Fold) -> Array | None:
         """Return None if the fold's file is missing or damaged."""
@@ -58,6 +59,11 @@ class OutOfFoldStore:
             return load_file(self._get_path(fold))["probabilities"]
         except (OSError, SafetensorError):
             return None
+
+    def has_fold(self, fold: Fold) -> bool:
+        """Whether the fold's probabilities, and its model if it keeps one, are intact."""
+        has_model = not fold.keeps_model or is_readable(self.get_model_directory(fold))
+        return has_model and self.read_fold(fold) is not None
 
     def save_fold(self, fold: Fold, probabilities: Array) -> None:
         with write_atomically(self._get_path(fold)) as temporary_path:
@@ -69,15 +75,19 @@ class OutOfFoldStore:
         is_complete = folds and len(stored) == len(folds)
         return OutOfFoldPredictions(self._task, folds, stored) if is_complete else None
 
-    def read_recorded_folds(self, fold_count: int | None) -> OutOfFoldPredictions | None:
-        """Return the record's repeats of `fold_count` folds, as far as this workspace has them."""
-        result = self._record.get_cross_validation(fold_count)
+    def read_recorded_folds(self, partition: Partition) -> OutOfFoldPredictions | None:
+        """Return the record's repeats of `partition`, as far as this workspace has them."""
+        result = self._record.get_cross_validation(partition)
         if result is None:
             return None
-        folds = make_folds(self._task.train, result.fold_count, result.repeat_count)
+        folds = restore_folds(self._task, partition, result.repeat_count, self._workspace)
         while folds and not (predictions := self.read_folds(folds)):
             folds = folds[: -result.fold_count]
         return predictions if folds else None
 
+    def get_model_directory(self, fold: Fold) -> Path:
+        finalist = str(self._record.finalist)
+        return get_fold_directory(self._workspace, self._task.name, finalist, fold.name)
+
     def _get_path(self, fold: Fold) -> Path:
-        return self._directory / f"{fold.name}.safetensors"
+        return self.get_model_directory(fold).with_suffix(".safetensors")

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from harness.results.records import ResultRecord, TaskMetadata
-from harness.results.selection import rank_for_selection
+from harness.results.records import ResultRecord
 
 
 class Budget(NamedTuple):
@@ -58,10 +57,8 @@ def makes_redundant(
     )
 
 
-def select_row_records(
-    records: Iterable[ResultRecord], task: TaskMetadata, fold_count: int | None = None
-) -> list[ResultRecord]:
-    """Return one system's records that get a row, in the order of `rank_for_selection`.
+def select_row_records(records: Iterable[ResultRecord]) -> list[ResultRecord]:
+    """Return one system's records that get a row, by descending budget and then by age.
 
     Records are grouped by a search's sampler and settings or, with fixed settings, by
     configuration. A group is represented by its record with the largest budget, and among those
@@ -77,12 +74,11 @@ def select_row_records(
     ]
     representatives.sort(key=lambda record: record.created)
     representatives.sort(key=get_budget, reverse=True)
-    distinct = [
+    return [
         record
         for index, record in enumerate(representatives)
         if all(record.model_identity != other.model_identity for other in representatives[:index])
     ]
-    return rank_for_selection(distinct, task, fold_count)
 
 
 def _get_continuation_key(record: ResultRecord) -> str | None:

@@ -1,5 +1,6 @@
 """The schema of the committed files under `results/`. They hold no text and no gold label."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
@@ -14,6 +15,7 @@ from harness.core.resources import ResourceReference
 from harness.core.run import InferenceCost, RunResult
 from harness.core.space import Value
 from harness.core.targets import TaskType
+from harness.datasets.folds import Partition
 from harness.datasets.task_file import PublishedScores
 from harness.systems.variants import PLAIN, Variant
 from harness.utils.files import hash_json
@@ -23,6 +25,11 @@ RecordKind = Literal["system", "curve_point", "ensemble", "imported", "entry"]
 
 MAX_TEST_FRACTION = {"validation": 0.2, "train": 0.5}
 """The fraction of the test texts that may occur in each other split before scores are withheld."""
+
+
+def build_default_name(member_names: Iterable[str], uses_fold_models: bool = False) -> str:
+    """Return what follows `ensemble/` or `thresholds/` in a row that the user did not name."""
+    return "+".join(member_names) + ("/folds" if uses_fold_models else "")
 
 
 class TaskMetadata(VersionedDocument, frozen=True):
@@ -130,8 +137,13 @@ class SeedResult(StrictModel, frozen=True):
 
 class CrossValidationResult(StrictModel, frozen=True):
     fold_count: int
+    scheme: str = Field(default="", exclude_if=lambda scheme: not scheme)
     evaluations: list[Evaluation]
-    """One for each fold, repeat by repeat. Results with equal `fold_count` are paired."""
+    """One for each fold, repeat by repeat. Results with equal `partition` are paired."""
+
+    @property
+    def partition(self) -> Partition:
+        return Partition(self.fold_count, self.scheme)
 
     @property
     def repeat_count(self) -> int:
@@ -141,6 +153,15 @@ class CrossValidationResult(StrictModel, frozen=True):
         """Return a copy whose folds also have the scores of those that `other` has."""
         merged = list(map(Evaluation.with_scores, self.evaluations, other.evaluations))
         return self.model_copy(update={"evaluations": merged + self.evaluations[len(merged) :]})
+
+
+class AdjustedValidation(StrictModel, frozen=True):
+    """The validation score without the benefit of the choices that were made on that split."""
+
+    metric: str
+    score: float
+    bootstrap: list[float | None]
+    """The unadjusted score on each resample. All of a task's records share the resamples."""
 
 
 class TestResult(StrictModel, frozen=True):
@@ -176,6 +197,8 @@ class ResultRecord(VersionedDocument, frozen=True):
     """An ensemble's members, each with its `model_key`."""
     weights: list[float] = Field(default=[], exclude_if=lambda weights: not weights)
     """The weight of each member, if they were fitted."""
+    fold_model_count: int = Field(default=0, exclude_if=lambda count: not count)
+    """The number of fold models that stand in for each member's seeds, if they do."""
     is_imported: bool = Field(default=False, exclude_if=lambda value: not value)
     """Whether it is, or contains, predictions made elsewhere, and so cannot label new texts."""
     data: str | None = None
@@ -185,8 +208,12 @@ class ResultRecord(VersionedDocument, frozen=True):
     search: SearchSummary | None = None
     size: int | None = None
     seeds: list[SeedResult] = []
+    adjusted_validation: AdjustedValidation | None = Field(
+        default=None, exclude_if=lambda value: value is None
+    )
+    """Formats 1 and 2 did not store it."""
     cross_validations: list[CrossValidationResult] = []
-    """At most one for each number of folds."""
+    """At most one for each partition. The one that was requested last comes last."""
     inference: InferenceCost | None = None
     test: TestResult | None = None
     earlier_tests: list[TestResult] = []
@@ -268,15 +295,14 @@ class ResultRecord(VersionedDocument, frozen=True):
     def all_tests(self) -> list[TestResult]:
         return [*self.earlier_tests, self.test] if self.test else self.earlier_tests
 
-    def get_cross_validation(self, fold_count: int | None) -> CrossValidationResult | None:
-        results = (result for result in self.cross_validations if result.fold_count == fold_count)
-        return next(results, None)
+    def get_cross_validation(self, partition: Partition) -> CrossValidationResult | None:
+        return next((item for item in self.cross_validations if item.partition == partition), None)
 
     def with_cross_validation(self, result: CrossValidationResult) -> Self:
-        """Return a copy with `result`, unless it has as many repeats of those folds already."""
-        stored = self.get_cross_validation(result.fold_count)
+        """Return a copy whose last result is `result`, or its own if that has as many repeats."""
+        stored = self.get_cross_validation(result.partition)
         if stored and stored.repeat_count >= result.repeat_count:
-            return self
+            result = stored
         others = [other for other in self.cross_validations if other is not stored]
         return self.model_copy(update={"cross_validations": [*others, result]})
 

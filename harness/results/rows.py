@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import fmean
+from typing import Literal
 
 import numpy as np
 
 from harness.core.evaluation import Evaluation, compute_mean_metrics
 from harness.core.metrics import Array, get_bounds, get_sign
 from harness.core.run import InferenceCost
+from harness.datasets.folds import Partition
 from harness.results.precedence import get_budget
 from harness.results.records import CrossValidationResult, ResultRecord, TaskMetadata
 from harness.results.statistics import (
@@ -27,8 +30,6 @@ class LeaderboardRow:
     """All records of the task, in which an ensemble's members are looked up."""
     is_primary: bool = True
     """Whether the unqualified system name refers to this record."""
-    fold_count: int | None = None
-    """The leaderboard's number of folds. A result with another number is not comparable."""
 
     @property
     def name(self) -> str:
@@ -69,6 +70,10 @@ class LeaderboardRow:
         weights = self.record.weights or [1 / len(members) for _ in members]
         return {member: weight for member, weight in zip(members, weights, strict=False) if weight}
 
+    def count_member_models(self, member: "LeaderboardRow") -> int:
+        """An ensemble runs every seed or fold model of a member, and tuned thresholds run one."""
+        return self.record.fold_model_count or len(member.record.seeds) // len(self.record.seeds)
+
     @property
     def evaluations(self) -> list[Evaluation]:
         """Each seed's evaluation on the current test set. Empty if there is no valid test score."""
@@ -83,9 +88,74 @@ class LeaderboardRow:
         evaluations = [seed.validation for seed in self.record.seeds]
         return compute_mean_metrics(evaluations, self.task.labels)
 
+    def compute_adjusted_score(self, metric: str) -> float | None:
+        """Return the validation score without the benefit of the choices made on that split.
+
+        Unless the record stores it, only the choice of epochs is taken out, and an ensemble loses
+        its members' weighted benefit. It is None if that is unknown, or without validation.
+        """
+        record = self.record
+        if record.adjusted_validation and record.adjusted_validation.metric == metric:
+            return record.adjusted_validation.score
+        if metric not in self.validation:
+            return None
+        if record.kind != "ensemble":
+            evaluations = (seed.get_unbiased(metric) for seed in record.seeds)
+            return fmean(item.compute_metric(metric, self.task.labels) for item in evaluations)
+        benefits = []
+        for member, weight in self.member_weights.items():
+            if (score := member.compute_adjusted_score(metric)) is None:
+                return None
+            benefits.append(weight * (member.validation[metric] - score))
+        return self.validation[metric] - sum(benefits) if benefits else None
+
+    @cached_property
+    def adjusted_score(self) -> float | None:
+        return self.compute_adjusted_score(self.task.metric)
+
+    @cached_property
+    def validation_sample(self) -> ScoreSample | None:
+        """The adjusted validation scores for paired tests, if the record has their resamples."""
+        stored = self.record.adjusted_validation
+        if not (stored and stored.metric == self.task.metric and stored.bootstrap):
+            return None
+        return self.build_validation_sample(stored.metric, stored.bootstrap)
+
+    def build_validation_sample(
+        self, metric: str, resamples: Sequence[float | None]
+    ) -> ScoreSample:
+        """`resamples` are the bootstrap scores of `metric` on the validation split."""
+        adjusted_score = self.compute_adjusted_score(metric)
+        benefit = 0 if adjusted_score is None else self.validation[metric] - adjusted_score
+        evaluations = (seed.validation for seed in self.record.seeds)
+        scores = [item.compute_metric(metric, self.task.labels) - benefit for item in evaluations]
+        return ScoreSample(scores, np.array(resamples, float))
+
+    @property
+    def is_selectable(self) -> bool:
+        """Whether it has a model that can label new texts."""
+        return self.record.kind in ("system", "ensemble") and not self.record.is_imported
+
+    @property
+    def selected_by(self) -> Literal["cv", "validation"] | None:
+        """The split of `selection_score`. None unless the row is selectable."""
+        if not self.is_selectable:
+            return None
+        return "cv" if self.cv else "validation"
+
+    @property
+    def selection_score(self) -> float | None:
+        """The cross-validated score or, without folds, the adjusted validation score."""
+        return self.cv.get(self.task.metric, self.adjusted_score) if self.is_selectable else None
+
     @property
     def cross_validation(self) -> CrossValidationResult | None:
-        return self.record.get_cross_validation(self.fold_count)
+        """The folds that were requested last."""
+        return next(reversed(self.record.cross_validations), None)
+
+    @property
+    def fold_count(self) -> int | None:
+        return self.cross_validation.fold_count if self.cross_validation else None
 
     @cached_property
     def cv(self) -> dict[str, float]:
@@ -93,13 +163,15 @@ class LeaderboardRow:
         evaluations = self.cross_validation.evaluations if self.cross_validation else []
         return compute_mean_metrics(evaluations, self.task.labels)
 
-    def compute_fold_scores(self, metric: str) -> Array:
-        evaluations = self.cross_validation.evaluations if self.cross_validation else []
+    def compute_fold_scores(self, metric: str, partition: Partition | None = None) -> Array:
+        """Return the score on each fold of `partition`: by default, of `cross_validation`."""
+        result = self.record.get_cross_validation(partition) if partition else self.cross_validation
+        evaluations = result.evaluations if result else []
         return np.array([fold.compute_metric(metric, self.task.labels) for fold in evaluations])
 
     @cached_property
     def cv_interval(self) -> tuple[float, float] | None:
-        if not (self.cv and self.fold_count):
+        if not self.fold_count:
             return None
         scores = self.compute_fold_scores(self.task.metric)
         return self._clip_interval(compute_cross_validation_estimate(scores, self.fold_count))
@@ -173,6 +245,14 @@ class LeaderboardRow:
         return sum(member.seconds or 0 for member in self.member_rows) if self.member_rows else None
 
     @property
+    def fit_seconds(self) -> float | None:
+        """The training time of the model that `predict` uses, without the search."""
+        if self.record.kind == "system":
+            return fmean(seed.seconds for seed in self.record.seeds)
+        members = self.member_weights
+        return sum(self.count_member_models(m) * (m.fit_seconds or 0) for m in members) or None
+
+    @property
     def inference(self) -> InferenceCost | None:
         """The cost of the model that `predict` uses. None unless every part of it was measured."""
         if not self.member_rows:
@@ -182,8 +262,7 @@ class LeaderboardRow:
         for member in self.member_weights:
             if (cost := member.inference) is None:
                 return None
-            # An ensemble runs every seed of a member, and tuned thresholds run one.
-            model_count = len(member.record.seeds) // len(self.record.seeds)
+            model_count = self.count_member_models(member)
             seconds_per_text += model_count / cost.texts_per_second
             model_bytes += model_count * cost.model_bytes
         return InferenceCost(texts_per_second=1 / seconds_per_text, model_bytes=model_bytes)
@@ -194,10 +273,3 @@ class LeaderboardRow:
         if self.member_rows:
             return any(member.has_seeds for member in self.member_rows)
         return self.record.kind not in ("entry", "imported")
-
-    @property
-    def is_testable(self) -> bool:
-        """Whether a significance test applies: a trained system needs two seeds for a variance."""
-        if not self.test:
-            return False
-        return not self.has_seeds or all(len(group) > 1 for group in self.sample.seed_groups)

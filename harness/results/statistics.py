@@ -19,7 +19,7 @@ from harness.core.scorer import ScorerError
 from harness.core.scoring import ScoredExamples
 
 RESAMPLE_COUNT = 1000
-MAX_UNDEFINED_RESAMPLES = 900
+MAX_UNDEFINED_FRACTION = 0.9
 ALPHA = 0.05
 POWER = 0.8
 DEFAULT_MARGIN = 0.01
@@ -30,7 +30,7 @@ Verdict = Literal["better", "worse", "equivalent", "undecided"]
 
 @dataclass(frozen=True)
 class ScoreSample:
-    """A system's test scores: one for each seed, and their mean on each resample of the items."""
+    """A system's scores on a split: one for each seed, and their mean on each resample."""
 
     seeds: Sequence[float]
     resamples: Array
@@ -40,6 +40,11 @@ class ScoreSample:
     @property
     def mean(self) -> float:
         return float(np.mean(self.seeds))
+
+    @property
+    def measures_seeds(self) -> bool:
+        """Whether every group has the two seeds that a variance needs."""
+        return all(len(group) > 1 for group in self.seed_groups)
 
     @property
     def seed_groups(self) -> Sequence[Sequence[float]]:
@@ -88,7 +93,7 @@ class Estimate:
     def get_verdict(
         self, margin: float = DEFAULT_MARGIN, adjusted_p: float | None = None
     ) -> Verdict:
-        """`adjusted_p` replaces `p` where this is one of several tests."""
+        """Return the verdict on the value. `adjusted_p` replaces `p` in a family of tests."""
         if (self.p if adjusted_p is None else adjusted_p) < ALPHA:
             return "better" if self.is_gain else "worse"
         return "equivalent" if self.is_equivalent(margin) else "undecided"
@@ -98,7 +103,7 @@ class Estimate:
 
 
 def compute_bootstrap_scores(
-    seeds: Sequence[ScoredExamples], metric: str, seed: int
+    seeds: Sequence[ScoredExamples], metric: str, seed: int, resample_count: int = RESAMPLE_COUNT
 ) -> list[float | None]:
     """Return the mean score over seeds on each bootstrap resample of the items.
 
@@ -108,10 +113,13 @@ def compute_bootstrap_scores(
         seeds: Each seed's predictions for the same items.
         metric: The name of the metric.
         seed: Determines the resamples. Scores computed with the same `seed` are paired.
+        resample_count: The number of resamples.
     """
-    blocks = _generate_resamples(len(seeds[0].targets), seed)
+    blocks = _generate_resamples(len(seeds[0].targets), seed, resample_count)
     if is_scorer(metric):
-        return _compute_scores_with_scorer(seeds, metric, chain.from_iterable(blocks))
+        max_undefined_count = MAX_UNDEFINED_FRACTION * resample_count
+        resamples = chain.from_iterable(blocks)
+        return _compute_scores_with_scorer(seeds, metric, resamples, max_undefined_count)
     scores: list[float | None] = []
     for block in blocks:
         weights = block.astype(float)
@@ -120,19 +128,22 @@ def compute_bootstrap_scores(
     return scores
 
 
-def _generate_resamples(item_count: int, seed: int) -> Iterator[Array]:
+def _generate_resamples(item_count: int, seed: int, resample_count: int) -> Iterator[Array]:
     """Yield blocks of shape (n_resamples, item_count): how often each item is drawn."""
     # NumPy freezes this generator's stream, so records from any version share their resamples.
     generator = np.random.RandomState(seed)
     block_size = max(1, _MAX_BLOCK_CELLS // item_count)
-    for start in range(0, RESAMPLE_COUNT, block_size):
-        shape = (min(block_size, RESAMPLE_COUNT - start), item_count)
+    for start in range(0, resample_count, block_size):
+        shape = (min(block_size, resample_count - start), item_count)
         resamples = generator.randint(item_count, size=shape, dtype=np.int64)
         yield np.stack([np.bincount(items, minlength=item_count) for items in resamples])
 
 
 def _compute_scores_with_scorer(
-    seeds: Sequence[ScoredExamples], metric: str, resamples: Iterator[Array]
+    seeds: Sequence[ScoredExamples],
+    metric: str,
+    resamples: Iterator[Array],
+    max_undefined_count: float,
 ) -> list[float | None]:
     """Seeds with the same outputs, as a deterministic model's are, share one call."""
     originals = [next(filter(item.has_same_outputs, seeds), item) for item in seeds]
@@ -145,7 +156,7 @@ def _compute_scores_with_scorer(
             scores.append(round(float(np.mean([values[item] for item in originals])), 4))
         except ScorerError:
             scores.append(None)
-            if scores.count(None) > MAX_UNDEFINED_RESAMPLES:
+            if scores.count(None) > max_undefined_count:
                 raise
     return scores
 

@@ -93,7 +93,7 @@ def _get_file_stem(record: ResultRecord) -> str:
 def _merge_results(record: ResultRecord, obsolete: list[ResultRecord]) -> ResultRecord:
     tests = {test.fingerprint: test for other in [*obsolete, record] for test in other.all_tests}
     earlier = [test for test in tests.values() if test is not record.test]
-    for other in obsolete:
+    for other in [*obsolete, record]:
         for result in other.cross_validations if other.finalist == record.finalist else []:
             record = record.with_cross_validation(result)
     return record.model_copy(update={"earlier_tests": earlier})

@@ -35,7 +35,7 @@ def build_training_data(
     if extra_data:
         splits[level_index] = extra_data.append_to(splits[level_index])
     if fold:
-        splits = list(map(fold.remove_from, splits))
+        splits = list(map(fold.held_out.remove_from, splits))
     levels = [
         Level(level.labels, Examples(split.texts, split.targets), level.spec.task_type)
         for level, split in zip(tasks, splits, strict=True)
@@ -113,21 +113,27 @@ class System:
     @cached_property
     def data_key(self) -> str:
         """A hash of what `build_data` returns."""
-        key = self.task.fingerprint
-        if self.hierarchy:
-            key = hash_json(
-                key, self.hierarchy.fingerprint, self.hierarchy.get_level_index(self.task)
-            )
-        if self.extra_data:
-            key = hash_json(key, self.extra_data.reference.fingerprint)
+        key = self._hash_data(self.task.fingerprint)
         return hash_json(key, self.fold.name) if self.fold else key
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of everything that determines the result of a configuration and a seed."""
+        """A hash of everything but `fold` that determines a configuration's result for a seed."""
+        return self.compute_fingerprint(self.name, self.task.fingerprint)
+
+    def compute_fingerprint(self, name: str, task_fingerprint: str) -> str:
+        """Return `fingerprint` as it is under another name, or under an earlier task metric."""
         code = (self.plugin.fingerprint, self.tokenizer_version, self.architecture.training_version)
-        return hash_json(self.name, self.data_key, [item.key for item in self.resources], code)
+        resource_keys = [item.key for item in self.resources]
+        return hash_json(name, self._hash_data(task_fingerprint), resource_keys, code)
 
     def build_data(self) -> Data:
         """Return the training and validation examples, without the resources."""
         return build_training_data(self.task, self.hierarchy, self.extra_data, self.fold)
+
+    def _hash_data(self, task_fingerprint: str) -> str:
+        key = task_fingerprint
+        if self.hierarchy:
+            level_index = self.hierarchy.get_level_index(self.task)
+            key = hash_json(key, self.hierarchy.fingerprint, level_index)
+        return hash_json(key, self.extra_data.reference.fingerprint) if self.extra_data else key

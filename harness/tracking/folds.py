@@ -4,8 +4,6 @@ Folds are not part of the run's immutable result. They depend only on the finali
 data, all of which that result fixes, so a finalist that gains folds or repeats keeps its run.
 """
 
-from dataclasses import replace
-
 from mlflow.entities import Metric, Run
 from mlflow.utils.time import get_current_time_millis
 
@@ -18,14 +16,13 @@ _FOLDS_TAG = "harness.folds"
 
 
 def log_folds(store: Store, run: Run, row: LeaderboardRow) -> None:
-    """Log the folds that the leaderboard uses or, if `row` lacks those, its most recent ones."""
-    result = row.cross_validation or next(reversed(row.record.cross_validations), None)
+    """Log the folds that the leaderboard uses."""
+    result = row.cross_validation
     if result is None:
         return
     result_hash = hash_json(result.model_dump(mode="json"))
     if run.data.tags.get(_FOLDS_TAG) == result_hash:
         return
-    row = replace(row, fold_count=result.fold_count)
     assert row.cv_interval
     summary = rename_metrics("cv", row.cv, row.task.metric) | {
         "cv_low": row.cv_interval[0],

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 from harness.utils.errors import HarnessError, format_unknown_name
 from harness.utils.files import write_text
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The version of everything stored: task files, records, studies and saved models."""
 
 _CONFLICT_MARKER = re.compile(r"^<{7} ", re.MULTILINE)

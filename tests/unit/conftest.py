@@ -63,7 +63,7 @@ def build_record():
     return build_result_record
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def build_leaderboard():
     """Build the leaderboard of the records from `build_record`. `fields` override the task's."""
 

@@ -2,8 +2,15 @@
 
 from collections.abc import Sequence
 
-from harness.experiments.ensembling import EnsembleRequest, is_member_candidate, save_ensemble_row
+from harness.experiments.ensembling import (
+    EnsembleRequest,
+    is_member_candidate,
+    name_members,
+    save_ensemble_row,
+)
+from harness.results.comparisons import find_shared_partition
 from harness.results.leaderboard import Leaderboard
+from harness.results.records import build_default_name
 from harness.results.rows import LeaderboardRow
 from harness.storage.workspace import Workspace
 
@@ -15,12 +22,13 @@ def select_best_systems(
 ) -> list[LeaderboardRow]:
     """Return the best systems, the best first.
 
-    A member without folds moves the fit to validation, so it is left out if the best two have them.
+    A member without the others' folds moves the fit to validation, so it is left out if the best
+    two share theirs.
     """
     rows = [row for row in leaderboard.selection_order if is_member_candidate(row, workspace)]
     rows = [row for row in rows if not (test and row.record.test_withheld)]
-    if all(row.cv for row in rows[:2]):
-        rows = [row for row in rows if row.cv]
+    if rows and (partition := find_shared_partition(rows[:2])):
+        rows = [row for row in rows if row.record.get_cross_validation(partition)]
     return rows[:MAX_MEMBER_COUNT]
 
 
@@ -30,13 +38,15 @@ def select_rows_to_tune(rows: Sequence[LeaderboardRow]) -> list[LeaderboardRow]:
 
 
 def add_greedy_ensemble(
-    members: Sequence[LeaderboardRow], test: bool, workspace: Workspace
+    rows: Sequence[LeaderboardRow], test: bool, workspace: Workspace
 ) -> LeaderboardRow:
-    members = sorted(members, key=lambda row: row.name)
+    members = name_members(rows, workspace)
     request = EnsembleRequest("greedy", "auto", members, test, replace=False, is_numbered=True)
     return save_ensemble_row(request, workspace)
 
 
 def add_thresholds(row: LeaderboardRow, test: bool, workspace: Workspace) -> None:
-    request = EnsembleRequest("thresholds", row.name, [row], test, replace=False, is_numbered=True)
+    members = name_members([row], workspace)
+    name = build_default_name(members)
+    request = EnsembleRequest("thresholds", name, members, test, replace=False, is_numbered=True)
     save_ensemble_row(request, workspace)

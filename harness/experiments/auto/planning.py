@@ -62,7 +62,7 @@ def choose_extension(
         seconds: The time that is left.
     """
     extensions = [
-        (_compute_promise(row), extension)
+        (_compute_priority(row), extension)
         for candidate, row in finished
         for extension in _iter_extensions(portfolio, candidate, row)
         if extension.seconds <= seconds
@@ -70,9 +70,10 @@ def choose_extension(
     return max(extensions, key=lambda item: item[0])[1] if extensions else None
 
 
-def _compute_promise(row: LeaderboardRow) -> float:
-    metric = row.task.metric
-    score = get_sign(metric) * (row.cv or row.validation)[metric]
+def _compute_priority(row: LeaderboardRow) -> float:
+    """Return the score that selects the row, plus the gain that is expected from a larger sweep."""
+    assert row.selection_score is not None, "the row is a trained system"
+    score = get_sign(row.task.metric) * row.selection_score
     return score + _EXPLORATION / math.sqrt(max(row.record.trial_count, len(row.record.seeds)))
 
 

@@ -32,7 +32,7 @@ class StoredSweeps:
         return (
             row is not None
             and row.record.trial_count >= (options.trials or 0)
-            and len(row.record.seeds) >= options.seeds
+            and len(row.record.seeds) >= (options.seeds or 0)
             and (options.folds == 0 or bool(row.cv))
             and not (row.record.test_withheld and self._needs_test)
         )

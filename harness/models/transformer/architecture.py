@@ -26,6 +26,7 @@ class PretrainedTransformer(Architecture):
     trains_jointly = True
     in_default_sweep = False
     cross_validates_by_default = False
+    folds_replace_seeds = True
     gigabytes = 4
     supports_gpu = True
     prefers_gpu = True

@@ -33,8 +33,8 @@ def add_topic_level(workspace, reviews, write_table):
         task_file.write_text('levels = ["toy", "topic"]\n' + task_file.read_text())
 
 
-def flip_targets(task, should_flip):
-    flips = np.array([should_flip(text) for text in task.train.texts])
+def flip_targets(task, fold):
+    flips = np.array(fold.held_out.mask_rows(task.train.texts, []))
     assert flips.any()
     return replace(task, train=replace(task.train, targets=task.train.targets ^ flips))
 
@@ -53,11 +53,9 @@ def test_labels_of_a_fold_do_not_affect_its_model(workspace_root, reviews, write
     def flip_labels(flipped_fold):
         hierarchy = system.hierarchy and replace(
             system.hierarchy,
-            tasks=tuple(
-                flip_targets(t, flipped_fold.contains_text) for t in system.hierarchy.tasks
-            ),
+            tasks=tuple(flip_targets(t, flipped_fold) for t in system.hierarchy.tasks),
         )
-        task = flip_targets(system.task, flipped_fold.contains_text)
+        task = flip_targets(system.task, flipped_fold)
         return replace(system, task=task, hierarchy=hierarchy, fold=fold)
 
     systems = [replace(system, fold=fold), flip_labels(fold), flip_labels(other_fold)]
@@ -81,13 +79,13 @@ def test_sweep_records_each_fold_and_keeps_probabilities_private(swept_once):
     assert rows.selected.to_dict() == {"counting": True, "majority": False}
     train_size = harness.show_task("toy", workspace=swept_once)["splits"]["train"]["rows"]
     assert sum(np.sum(fold.confusion) for fold in result.evaluations) == train_size
-    assert len(list(swept_once.glob(".harness/tasks/toy/models/*/folds/*"))) == 10
+    assert len(list(swept_once.glob(".harness/tasks/toy/models/*/folds/*.safetensors"))) == 10
     assert not list(swept_once.glob("results/**/*.safetensors"))
 
 
 def test_only_missing_folds_are_trained(swept, sweep, tmp_path, monkeypatch):
     before = read_record(swept, "counting")
-    paths = sorted(swept.glob(f".harness/tasks/toy/models/{before.finalist}/folds/*"))
+    paths = sorted(swept.glob(f".harness/tasks/toy/models/{before.finalist}/folds/*.safetensors"))
     paths[0].unlink()
     paths[1].write_bytes(b"damaged")
     monkeypatch.setenv("TRAIN_SIZE_LOG", str(tmp_path / "fits"))
@@ -172,7 +170,12 @@ def test_compare_by_another_metric_on_each_split(swept_once):
     result = compare(metric="balanced_accuracy")
     assert result["scores"][0] == 0.5 and result["low"] < result["difference"] < result["high"] < 0
     validation = compare(on="validation")
-    assert validation["verdict"] == "undecided" and "chose its epoch" in validation["reason"]
+    rows = harness.leaderboard(workspace=swept_once).set_index("system")
+    assert validation["scores"] == pytest.approx(
+        list(rows.adjusted_score[["majority", "counting"]])
+    )
+    assert (validation["verdict"], validation["reason"]) == ("worse", None)
+    assert compare(on="validation", metric="balanced_accuracy")["verdict"] == "worse"
 
 
 def test_ensembles_and_thresholds_are_cross_validated(workspace_root, sweep):
@@ -198,6 +201,48 @@ def test_edited_plugin_gives_no_folds_to_a_record_without_models(swept):
         harness.cross_validate("toy", "counting", repeats=2, workers=1, workspace=swept)
 
 
-def test_minority_fold_count_is_reported(swept, capsys):
-    harness.cross_validate("toy", "counting", folds=3, workers=1, workspace=swept)
-    assert "ignores these 3" in " ".join(capsys.readouterr().err.split())
+def test_row_of_an_earlier_training_version_gets_no_folds(swept, monkeypatch):
+    monkeypatch.setattr(harness.Architecture, "training_version", 2)
+    with pytest.raises(HarnessError, match="another version of majority"):
+        harness.cross_validate("toy", "majority", repeats=2, workers=1, workspace=swept)
+    assert read_record(swept, "majority").cross_validations[0].repeat_count == 1
+
+
+def test_rows_are_paired_on_the_folds_that_they_share(swept):
+    options = {"workspace": swept}
+    expected = harness.compare("toy", "counting", "majority", on="cv", **options)
+    harness.cross_validate("toy", "counting", folds=3, workers=1, **options)
+    assert "cross-validated on different folds" in (swept / "leaderboard.md").read_text()
+    assert harness.compare("toy", "counting", "majority", on="cv", **options) == expected
+    harness.cross_validate("toy", workers=1, **options)
+    assert "different folds" not in (swept / "leaderboard.md").read_text()
+
+
+def test_rows_without_shared_folds_are_not_paired(workspace_root, sweep):
+    sweep(folds=2)
+    sweep(arch="majority", folds=3)
+    with pytest.raises(HarnessError, match="on different folds"):
+        harness.compare("toy", "counting", "majority", on="cv", workspace=workspace_root)
+    [row] = harness.ensemble("toy", ["counting", "majority"], workspace=workspace_root).itertuples()
+    assert row.selected_by == "validation"
+
+
+def test_fold_models_form_an_ensemble(workspace_root, sweep):
+    options = {"workspace": workspace_root}
+    [member] = sweep(seeds=1, folds=3).itertuples()
+    [row] = harness.ensemble("toy", "counting", fold_models=True, **options).itertuples()
+    assert (row.system, row.cv_score) == ("ensemble/counting/folds", member.cv_score)
+    directories = list(workspace_root.glob(".harness/tasks/toy/models/*/folds/*/model.json"))
+    texts = ["lovely tea", "awful soup"]
+    outputs = [harness.load(path.parent, **options).probabilities(texts) for path in directories]
+    assert len(outputs) == 3
+    actual = harness.load("toy", row.system, **options).probabilities(texts)
+    np.testing.assert_allclose(actual, np.mean(outputs, axis=0))
+    harness.submit("toy", workspace_root / "out.csv", system=row.system, **options)
+    assert harness.score("toy", workspace_root / "out.csv", **options)["macro_f1"] == row.test_f1
+
+
+def test_fold_ensemble_of_a_row_without_folds_is_refused(workspace_root, sweep):
+    sweep(folds=0)
+    with pytest.raises(HarnessError, match="harness cross-validate --task toy counting"):
+        harness.ensemble("toy", "counting", fold_models=True, workspace=workspace_root)

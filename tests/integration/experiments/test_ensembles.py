@@ -1,12 +1,16 @@
+import re
 import shlex
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import harness
 from harness import HarnessError
+from harness.cli import main
 
 TEXTS = ["lovely tea", "awful soup", "", "door"]
 
@@ -83,6 +87,33 @@ def test_commands_in_the_missing_model_error_rebuild_the_ensemble(swept, cli):
         cli(*shlex.split(command)[1:], cwd=swept)
     after = harness.load("toy", "ensemble/both", workspace=swept).probabilities(TEXTS)
     np.testing.assert_array_equal(before, after)
+
+
+@pytest.mark.parametrize("add_row", [partial(harness.ensemble, greedy=True), harness.thresholds])
+def test_page_commands_rebuild_a_row_whose_member_lost_its_name(sweep, workspace_root, add_row):
+    options = {"search": False, "trials": None}
+    sweep(**options, settings={"noise": 30.0}, folds=0)
+    [name] = add_row("toy", "counting", workspace=workspace_root).system
+    expected = harness.load("toy", name, workspace=workspace_root).probabilities(TEXTS)
+    rows = sweep(**options, settings={"noise": 0.01}, folds=2).set_index("system")
+    assert rows.selected_by["counting"] == "cv", "the name went to the second sweep"
+    shutil.rmtree(workspace_root / ".harness")
+    page = (workspace_root / "results/toy/README.md").read_text()
+    for command in re.findall(r"^harness (.*)", page, re.MULTILINE):
+        arguments = [*shlex.split(command), "--workspace", str(workspace_root)]
+        assert CliRunner().invoke(main, arguments).exit_code == 0, command
+    assert set(harness.leaderboard(workspace=workspace_root).system) == set(rows.index)
+    actual = harness.load("toy", name, workspace=workspace_root).probabilities(TEXTS)
+    np.testing.assert_array_equal(actual, expected)
+
+
+def test_ensemble_keeps_its_selection_score_when_a_member_is_replaced(sweep, workspace_root):
+    sweep(settings={"noise": 3.0}, test=False)
+    [before] = harness.ensemble("toy", test=False, workspace=workspace_root).itertuples()
+    assert before.selection_score < before.val_score
+    rows = sweep(settings={"noise": 3.0}, trials=12, seeds=3, test=False).set_index("system")
+    assert "(of earlier sweeps)" in (workspace_root / "leaderboard.md").read_text()
+    assert rows.selection_score[before.system] == before.selection_score
 
 
 def test_ensemble_has_no_test_score_while_a_member_has_none(sweep, workspace_root, capsys):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ import pytest
 import harness
 from harness import HarnessError, Workspace
 from harness.artifacts.saved_models import read_model_metadata
+from harness.datasets.folds import make_task_folds
 from harness.datasets.hierarchy import load_hierarchy
 from harness.models.transformer.toy import build_toy_model
 from harness.systems.system import build_training_data
@@ -117,6 +120,39 @@ def test_joint_transformer_is_trained_once_and_reused_for_every_level(
     assert np.array_equal(
         probabilities, harness.load("dish", workspace=workspace_root).probabilities(rows.text)
     )
+
+
+def test_levels_share_stratified_folds(add_levels, workspace_root):
+    tasks = add_levels().tasks
+    mood_folds, dish_folds = (make_task_folds(t, 5, 2, Workspace(workspace_root)) for t in tasks)
+    mood, dish = tasks
+    for mood_fold, dish_fold in zip(mood_folds, dish_folds, strict=True):
+        mood_texts = {mood.train.texts[row] for row in mood_fold.rows}
+        assert {dish.train.texts[row] for row in dish_fold.rows} == mood_texts & {*dish.train.texts}
+        counts = np.bincount(dish.train.targets[dish_fold.rows])
+        assert counts == pytest.approx(np.bincount(dish.train.targets) / 5, abs=1)
+
+
+def test_one_seed_and_five_joint_folds_of_a_transformer_serve_every_level(
+    add_levels, workspace_root, rows
+):
+    add_levels()
+    for component in build_toy_model(rows.text):
+        component.save_pretrained(workspace_root / "tiny")
+    options = {"arch": "transformer", "encoder": str(workspace_root / "tiny"), "joint": True}
+    options |= {"search": False, "settings": {"epochs": 1}, "workers": 1}
+    results = harness.sweep(["mood", "dish"], **options, workspace=workspace_root)
+    assert list(results.seeds) == [1, 1] and list(results.selected_by) == ["cv", "cv"]
+
+    def list_epoch_counts(task):
+        paths = workspace_root.glob(f".harness/tasks/{task}/models/**/model.json")
+        return [len(read_model_metadata(path.parent).run.epochs) for path in paths]
+
+    assert (list_epoch_counts("mood"), list_epoch_counts("dish")) == ([1] * 6, [0] * 6)
+    shutil.rmtree(workspace_root / ".harness" / "tasks")
+    alone = harness.sweep("dish", **options, replace=True, workspace=workspace_root)
+    assert list_epoch_counts("dish") == [1] * 6
+    assert alone.cv_score.item() == results.cv_score.iloc[1]
 
 
 def test_added_test_set_that_leaks_through_another_level_is_not_scored(

@@ -17,7 +17,6 @@ from harness.datasets.task_file import TaskFile
 from harness.experiments.options import SweepOptions
 from harness.experiments.planning import resolve_systems
 from harness.reporting.commands import build_retrain_commands
-from harness.results.comparisons import estimate_difference
 from harness.results.leaderboard import read_leaderboard
 from harness.results.statistics import adjust_p_values_holm
 
@@ -74,7 +73,7 @@ def test_variants_are_compared_with_their_baselines(swept_variants):
         "counting/noise=30": "counting/noise=0.01",
         "counting/numbers=remove": "counting/numbers=keep",
     }
-    estimates = [estimate_difference([(item.row, item.baseline)]) for item in contrasts]
+    estimates = [item.estimate for item in contrasts]
     assert [item.p for item in contrasts] == adjust_p_values_holm([item.p for item in estimates])
 
 
@@ -134,7 +133,7 @@ def test_retrain_command_reproduces_the_row(swept_variants, workspace_root, monk
     shutil.copy(swept_variants / "more.csv", workspace_root)
     monkeypatch.chdir(workspace_root)
     [command] = build_retrain_commands(original)
-    arguments = [*shlex.split(command)[2:], "--folds", "0", "--workers", "1"]
+    arguments = [*shlex.split(command)[2:], "--workers", "1"]
     assert CliRunner().invoke(sweep_command, arguments, catch_exceptions=False).exit_code == 0
     [row] = read_toy_leaderboard(workspace_root).rows
     assert (row.name, row.record.model_identity) == (original.name, original.record.model_identity)

@@ -1,5 +1,8 @@
 """Simulations of the paired test's type I error rate and power."""
 
+from dataclasses import dataclass
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -7,14 +10,10 @@ from harness.core import metrics
 from harness.core.scoring import ScoredExamples
 from harness.core.targets import SingleLabel
 from harness.results import statistics
+from harness.results.comparisons import Ranking
 from harness.results.statistics import ALPHA, ScoreSample
 
 LABELS = ("TIN", "UNT")
-
-
-@pytest.fixture(autouse=True)
-def fewer_resamples(monkeypatch):
-    monkeypatch.setattr(statistics, "RESAMPLE_COUNT", 100)
 
 
 def simulate_predictions(generator, gold, difficulty, skill, seed_std):
@@ -36,7 +35,7 @@ def compute_seed_scores(gold, predictions):
 
 def build_system_sample(gold, predictions):
     seeds = [ScoredExamples(SingleLabel(LABELS), gold, predicted) for predicted in predictions]
-    resamples = statistics.compute_bootstrap_scores(seeds, "macro_f1", 0)
+    resamples = statistics.compute_bootstrap_scores(seeds, "macro_f1", 0, resample_count=100)
     return ScoreSample(compute_seed_scores(gold, predictions), np.array(resamples))
 
 
@@ -78,3 +77,27 @@ def test_equal_ensembles_are_seldom_declared_different(seed_std):
         estimate_rejection_rate(0, seed_std, repeat_count=300, build_sample=build_ensemble_sample)
         <= 0.06
     )
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedRow:
+    sample: ScoreSample
+    task = SimpleNamespace(metric="macro_f1")
+    test = True
+    has_seeds = False
+
+
+@pytest.mark.parametrize("system_count", [10, 20])
+def test_each_of_many_equal_systems_keeps_its_tie_mark_as_the_legend_states(system_count):
+    generator = np.random.default_rng(0)
+    lost_marks = []
+    for _ in range(60):
+        gold = (generator.random(240) < 27 / 240).astype(int)
+        difficulty = generator.normal(size=240)
+        systems = (
+            simulate_predictions(generator, gold, difficulty, 1, 0) for _ in range(system_count)
+        )
+        rows = [SimulatedRow(build_system_sample(gold, seeds[:1])) for seeds in systems]
+        ties = Ranking(sorted(rows, key=lambda row: -row.sample.mean)).ties_with_best
+        lost_marks += [not ties.get(row, True) for row in rows]
+    assert 0 < np.mean(lost_marks) <= ALPHA

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from harness.datasets.folds import make_folds
 from harness.datasets.task import Split
+from harness.text.pairs import join_pair
 
 WORDS = [first + second for first in "bcdfgh" for second in "aeiou"]
 EXAMPLES = st.lists(st.tuples(st.sampled_from(WORDS), st.integers(0, 2)), min_size=1, max_size=80)
@@ -26,7 +27,7 @@ def test_each_repeat_partitions_the_rows_and_keeps_copies_together(examples, fol
         rows = [row for fold in folds if fold.repeat == repeat for row in fold.rows]
         assert sorted(rows) == list(range(len(examples)))
     for fold in folds:
-        is_held_out = [fold.contains_text(text) for text in split.texts]
+        is_held_out = fold.held_out.mask_rows(split.texts, [])
         assert np.flatnonzero(is_held_out).tolist() == fold.rows.tolist()
         assert len(set(np.delete(split.targets, fold.rows))) >= 2
 
@@ -35,6 +36,14 @@ def test_each_repeat_partitions_the_rows_and_keeps_copies_together(examples, fol
 def test_folds_ignore_the_order_of_rows_and_the_number_of_repeats(examples):
     expected = list_fold_texts(build_split(examples), 3, 1)
     assert list_fold_texts(build_split(examples[::-1]), 3, 2)[: len(expected)] == expected
+
+
+@given(st.lists(st.tuples(st.sampled_from(WORDS[:6]), st.sampled_from(WORDS[:6])), min_size=20))
+def test_both_orders_of_a_pair_share_a_fold(pairs):
+    split = build_split([(join_pair(*pair), index % 2) for index, pair in enumerate(pairs)])
+    for fold in make_folds(split, 3):
+        held_out = {frozenset(pairs[row]) for row in fold.rows}
+        assert [row for row, pair in enumerate(pairs) if set(pair) in held_out] == list(fold.rows)
 
 
 def test_folds_are_stratified():

@@ -105,7 +105,8 @@ def test_the_encoder_suits_the_language(text, expected):
 
 def make_row(metric, score, fit_seconds=1, trial_count=8):
     record = SimpleNamespace(trial_count=trial_count, seeds=[SimpleNamespace(seconds=fit_seconds)])
-    return SimpleNamespace(task=SimpleNamespace(metric=metric), cv={metric: score}, record=record)
+    task = SimpleNamespace(metric=metric)
+    return SimpleNamespace(task=task, selection_score=score, record=record)
 
 
 def test_an_extensions_estimate_grows_with_its_trials():

@@ -29,8 +29,7 @@ def test_caption_explains_only_the_marks_in_the_table(
     table, caption = render_latex([leaderboard], [column]).split(r"\caption")
     assert (r"near$^{\dagger}$" in table) == has_tie_mark
     assert (r"$^{\dagger}$~Not significantly different" in caption) == has_tie_mark
-    assert r"$^{\star}$~Selected on validation." in caption
-    assert "Too few seeds" not in caption
+    assert r"$^{\star}$~Selected on adjusted validation." in caption
 
 
 def test_several_tasks_start_with_a_table_of_systems_by_tasks(build_record, build_leaderboard):
@@ -55,3 +54,11 @@ def test_tables_compile_with_only_booktabs(
     process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert process.returncode == 0, process.stdout
     assert (tmp_path / "paper.pdf").exists()
+
+
+def test_marks_are_on_the_tested_metric(build_record, build_leaderboard):
+    records = [build_record("top", 180), build_record("near", 179)]
+    leaderboards = [build_leaderboard(*records, name=name) for name in "AB"]
+    latex = render_latex(leaderboards, ["test_score", "test_recall:a"])
+    line = next(line for line in latex.splitlines() if line.startswith("near"))
+    assert [r"\dagger" in cell for cell in line.split(" & ")] == [False, True, False, True, False]

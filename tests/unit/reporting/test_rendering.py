@@ -33,7 +33,7 @@ def test_superseded_test_score_stays_on_the_page(build_record, build_leaderboard
         build_record("cnn", 190, trials=20), build_record("cnn", 150, trials=30)
     )
     ranking, superseded = render_task_page(leaderboard).split("Smaller or earlier sweeps")
-    assert "| cnn | 0.750 | 0.750 ± 0.000 |" in ranking
+    assert "| cnn | 0.750 | 0.750 | 0.750 ± 0.000 |" in ranking
     assert "| 0.950 ± 0.000 |" in superseded
 
 
@@ -59,7 +59,7 @@ def test_overview_names_each_metric_when_tasks_differ(build_record, build_leader
     record = build_record("cnn", 160, validation=170)
     leaderboards = [build_leaderboard(record), build_leaderboard(record, name="U", metric="kappa")]
     page = render_overview_page(leaderboards)
-    assert "| Task | Recommended | Metric | Validation | Test | Place |" in page
+    assert "| Task | Recommended | Metric | Adjusted validation | Test | Place |" in page
     assert "| U | cnn | kappa | 0.700 | 0.600 |" in page
 
 

@@ -10,8 +10,8 @@ def test_summary_leads_with_the_recommendation(build_record, build_leaderboard):
         build_record("near", 179, validation=190),
     )
     assert summarize_leaderboard(leaderboard) == (
-        "Recommended: near (accuracy 0.950), selected on validation. top scores best on test "
-        "(accuracy 0.900), but 1 of the other 2 systems cannot be told apart from it."
+        "Recommended: near (accuracy 0.950), selected on adjusted validation. top scores best on "
+        "test (accuracy 0.900), but 1 of the other 2 systems cannot be told apart from it."
     )
 
 
@@ -20,7 +20,7 @@ def test_equal_test_scores_have_no_single_best(build_record, build_leaderboard):
         build_record("x", 180), build_record("y", 180, validation=190), build_record("z", 120)
     )
     assert summarize_leaderboard(leaderboard) == (
-        "Recommended: y (accuracy 0.950), selected on validation. "
+        "Recommended: y (accuracy 0.950), selected on adjusted validation. "
         "The best test score (accuracy 0.900) is shared by x, y."
     )
 
@@ -29,7 +29,7 @@ def test_equal_test_scores_have_no_single_best(build_record, build_leaderboard):
     ("fields", "expected"),
     [
         ({}, "Recommended: x (accuracy 0.950, equal to y)"),
-        ({"test": None}, "equal to y), selected on validation. There are no test scores."),
+        ({"test": None}, "selected on adjusted validation. There are no test scores."),
         ({"size": 100, "correct_count": 190}, "x, y tie as best with 100 labels"),
     ],
 )
@@ -62,8 +62,17 @@ def test_summary_reports_cross_validation_where_it_exists(compared_leaderboard):
     )
 
 
-def test_summary_says_when_some_systems_have_no_folds(
-    compared_leaderboard, build_record, build_leaderboard
+@pytest.mark.parametrize(
+    ("correct_count", "expected"),
+    [
+        (151, "new, which has no folds, does not beat it by one standard error on adjusted"),
+        (170, "There it beats cnn/glove, the best by cross-validation, by more than one standard"),
+    ],
+)
+def test_summary_gives_the_scores_of_a_system_without_folds_against_the_incumbent(
+    compared_leaderboard, build_record, build_leaderboard, correct_count, expected
 ):
-    leaderboard = build_leaderboard(*compared_leaderboard.records, build_record("weak", 120))
-    assert "on validation against systems without folds" in summarize_leaderboard(leaderboard)
+    records = [*compared_leaderboard.records, build_record("new", correct_count)]
+    summary = summarize_leaderboard(build_leaderboard(*records))
+    assert expected in summary
+    assert f"({correct_count / 200:.3f} against 0.750, standard error 0.010)" in summary

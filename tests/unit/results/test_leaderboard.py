@@ -2,6 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from harness.results.comparisons import ONE_SEED, UNEQUAL_BUDGETS
+
 
 def test_rows_are_ordered_by_test_score_and_selected_by_validation(build_record, build_leaderboard):
     leaderboard = build_leaderboard(
@@ -22,26 +24,33 @@ def test_paired_test_finds_the_rows_tied_with_the_best(build_record, build_leade
         build_record("single-seed", 178, seeds=1),
     )
     ties = {row.name: is_tied for row, is_tied in leaderboard.ties_with_best.items()}
-    assert ties == {"near": True, "far": False}
+    assert ties == {"near": True, "far": False, "single-seed": True}
+
+
+def test_rows_are_tested_against_a_best_row_that_has_one_seed(build_record, build_leaderboard):
+    leaderboard = build_leaderboard(
+        build_record("top", 180, seeds=1), build_record("near", 179), build_record("majority", 130)
+    )
+    ties = {row.name: is_tied for row, is_tied in leaderboard.ties_with_best.items()}
+    assert ties == {"near": True, "majority": False}
 
 
 @pytest.mark.parametrize(
     ("correct_count", "options", "expected"),
     [
-        (180, {}, "helps"),
-        (120, {}, "hurts"),
-        (150, {}, "equivalent"),
-        (180, {"trials": 30}, "no verdict: unequal search budgets"),
-        (180, {"trials": None}, "no verdict: unequal search budgets"),
-        (180, {"search": {"sampler": "grid"}}, "no verdict: unequal search budgets"),
-        (180, {"seeds": 1}, "no verdict: one seed"),
-        (180, {"test": None}, "no verdict: no test score"),
+        (180, {}, ("better", None)),
+        (120, {}, ("worse", None)),
+        (150, {}, ("equivalent", None)),
+        (180, {"trials": 30}, ("better", UNEQUAL_BUDGETS)),
+        (180, {"trials": None}, ("better", UNEQUAL_BUDGETS)),
+        (180, {"search": {"sampler": "grid"}}, ("better", UNEQUAL_BUDGETS)),
+        (180, {"seeds": 1}, ("better", ONE_SEED)),
     ],
 )
 def test_verdict_on_vectors(build_record, build_leaderboard, correct_count, options, expected):
     pretrained = build_record("cnn/glove", correct_count, **options)
     [contrast] = build_leaderboard(pretrained, build_record("cnn/learnt", 150)).contrasts
-    assert contrast.verdict == expected
+    assert (contrast.get_verdict(), contrast.caveat) == expected
 
 
 def test_verdict_on_vectors_is_corrected_for_other_contrasts(build_record, build_leaderboard):
@@ -49,14 +58,14 @@ def test_verdict_on_vectors_is_corrected_for_other_contrasts(build_record, build
     records = [build_record(*item) for item in correct_counts.items()]
     near, _ = build_leaderboard(*records).contrasts
     assert near.estimate.p < 0.05 <= near.p
-    assert near.verdict == "no clear difference"
+    assert near.get_verdict() == "undecided"
 
 
 def test_fixed_settings_have_equal_budgets_in_both_formats(build_record, build_leaderboard):
     [contrast] = build_leaderboard(
         build_record("cnn/glove", 180, trials=None), build_record("cnn/learnt", 150, trials=0)
     ).contrasts
-    assert contrast.verdict == "helps"
+    assert contrast.caveat is None
 
 
 @pytest.mark.parametrize(("trials", "expected"), [(20, 25), (0, 5), (None, 5)])

@@ -6,7 +6,6 @@ from harness.results.precedence import (
     is_continuation,
     makes_obsolete,
     makes_redundant,
-    select_row_records,
 )
 
 EARLIER = {"system": "cnn", "finalist": "a", "created": datetime(2020, 1, 1, tzinfo=UTC)}
@@ -89,5 +88,5 @@ def test_precedence_between_two_records(build_record, case):
 def test_records_that_get_a_row(build_record, build_leaderboard, case):
     earlier_fields, later_fields, expected_indices = VARIANT_TABLE[case]
     records = [build_record(**EARLIER | earlier_fields), build_record(**LATER | later_fields)]
-    selected = select_row_records(records, build_leaderboard().task)
-    assert [records.index(record) for record in selected] == expected_indices
+    rows = sorted(build_leaderboard(*records).rows, key=lambda row: not row.is_primary)
+    assert [records.index(row.record) for row in rows] == expected_indices

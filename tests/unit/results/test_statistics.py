@@ -51,7 +51,6 @@ def generate_seeds(target_type, seed_count):
 @pytest.mark.parametrize("metric", ["macro_f1", "accuracy", "cross_entropy"])
 @pytest.mark.parametrize("target_type", [SingleLabel, MultiLabel])
 def test_blocks_of_resamples_equal_the_resamples_drawn_one_by_one(target_type, metric, monkeypatch):
-    monkeypatch.setattr(statistics, "RESAMPLE_COUNT", 20)
     monkeypatch.setattr(statistics, "_MAX_BLOCK_CELLS", 100)
     seeds = generate_seeds(target_type(tuple("abc")), 2)
     generator = np.random.RandomState(7)
@@ -60,16 +59,15 @@ def test_blocks_of_resamples_equal_the_resamples_drawn_one_by_one(target_type, m
         np.mean([item.select_rows(rows).compute_metric(metric) for item in seeds])
         for rows in resamples
     ]
-    actual = statistics.compute_bootstrap_scores(seeds, metric, 7)
+    actual = statistics.compute_bootstrap_scores(seeds, metric, 7, resample_count=20)
     assert actual == pytest.approx(expected, abs=6e-5)
 
 
-def test_identical_seeds_share_a_scorer_call_and_keep_their_weight(monkeypatch, capsys):
-    monkeypatch.setattr(statistics, "RESAMPLE_COUNT", 20)
+def test_identical_seeds_share_a_scorer_call_and_keep_their_weight(capsys):
     source = "def score(gold, predicted):\n    print('call')\n    return (gold == predicted).mean()"
     scorer = Scorer(file_name="scorer.py", source=source, function="score", lower_is_better=False)
     first, second = generate_seeds(SingleLabel(tuple("abc"), scorer), 2)
     seeds = [first, second, first.select_rows(np.arange(31))]
-    expected = statistics.compute_bootstrap_scores(seeds, "accuracy", 0)
-    assert statistics.compute_bootstrap_scores(seeds, scorer.metric, 0) == expected
+    expected = statistics.compute_bootstrap_scores(seeds, "accuracy", 0, 20)
+    assert statistics.compute_bootstrap_scores(seeds, scorer.metric, 0, 20) == expected
     assert capsys.readouterr().out.count("call") == 2 * 20
