@@ -122,11 +122,13 @@ def _predict_in_memory(
 ) -> pd.DataFrame | dict[str, Any]:
     output = None if out is None else prepare_output(out, workspace)
     ids = None if id_column is None else select_columns(texts, [id_column]).iloc[:, 0]
-    if text_columns := list_columns("text", text):
-        texts = select_columns(texts, text_columns)
     classifier = load_model(directory, workspace, device)
-    if len(text_columns) not in (0, expected_count := 2 if classifier.is_pair else 1):
-        raise HarnessError(f"text names {len(text_columns)} columns: expected {expected_count}.")
+    if text_columns := list_columns("text", text):
+        frame = select_columns(texts, text_columns)
+        names = classifier.input_columns
+        if len(text_columns) != len(names):
+            raise HarnessError(f"text names {len(text_columns)} columns: expected {len(names)}.")
+        texts = frame.set_axis(names, axis="columns")
     if output is None:
         predictions = classifier.predict(texts)
         if ids is not None:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from harness.artifacts.imported import ImportedPredictions
-from harness.artifacts.inputs import extract_pairs, extract_texts
+from harness.artifacts.inputs import PAIR_COLUMNS, extract_pairs, extract_texts
 from harness.artifacts.metadata import EnsembleConfig, ModelMetadata
 from harness.artifacts.saved_models import list_member_directories, read_model_metadata, read_state
 from harness.core.devices import DeviceOption, DeviceType
@@ -49,6 +49,8 @@ class Classifier:
     """The names that the task's files give their text column or, in turn, a pair's two."""
     is_pair: bool = False
     system: str = ""
+    id_column: str | None = None
+    """The name of the task's id column, which is never read as text."""
 
     def __repr__(self) -> str:
         labels = format_truncated_list(map(repr, self.labels), 5)
@@ -64,13 +66,15 @@ class Classifier:
     @property
     def input_columns(self) -> tuple[str, ...]:
         """The columns of a DataFrame that `predict` accepts."""
-        defaults = ("first", "second") if self.is_pair else ("text",)
+        defaults = PAIR_COLUMNS if self.is_pair else ("text",)
         names = tuple(name for name in self.text_columns[: len(defaults)] if isinstance(name, str))
         return names if len(names) == len(defaults) else defaults
 
     def extract_texts(self, texts: Any) -> list[str]:
         """Return a string for each row of `texts`, which is as for `probabilities`."""
-        return (extract_pairs if self.is_pair else extract_texts)(texts, self.text_columns)
+        if self.is_pair:
+            return extract_pairs(texts, self.text_columns)
+        return extract_texts(texts, self.text_columns, self.id_column)
 
     def probabilities(self, texts: Any) -> Array:
         """Return an array of shape (n_texts, n_labels).
@@ -141,8 +145,15 @@ def load_model(directory: Path, workspace: Workspace, device: DeviceOption = "au
         workspace = Workspace(directory, workspace.data_dir)
         _add_bundled_packages(workspace.root / BUNDLED_PACKAGES_DIRECTORY)
     model = _load_predictor(directory, directory, workspace, device)
-    text_columns = _find_text_columns(directory, workspace)
-    return Classifier(metadata.target_type, model, text_columns, metadata.is_pair, metadata.system)
+    spec = find_task_file(directory, workspace).spec
+    return Classifier(
+        metadata.target_type,
+        model,
+        text_columns=_list_text_columns(spec),
+        is_pair=metadata.is_pair,
+        system=metadata.system,
+        id_column=spec.id if isinstance(spec.id, str) else None,
+    )
 
 
 def _load_predictor(
@@ -185,13 +196,12 @@ def find_task_file(directory: Path, workspace: Workspace) -> TaskFile:
     try:
         return TaskFile.from_name(task, workspace)
     except HarnessError:  # a model also loads without its task file
-        text = ("first", "second") if metadata.is_pair else "text"
+        text = PAIR_COLUMNS if metadata.is_pair else "text"
         fields = {"text": text, "label": "label", "train": {"file": "train.csv"}}
         return TaskFile(path, TaskSpec.model_validate(fields), workspace)
 
 
-def _find_text_columns(directory: Path, workspace: Workspace) -> tuple[str | int, ...]:
-    spec = find_task_file(directory, workspace).spec
+def _list_text_columns(spec: TaskSpec) -> tuple[str | int, ...]:
     sources = (*spec.train, *spec.validation, *spec.test)
     named = (spec.text, *(source.text for source in sources if source.text is not None))
     return tuple(column for columns in named for column in to_columns(columns))
