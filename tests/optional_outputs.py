@@ -15,7 +15,7 @@ from harness.tracking.tracker import Tracker
 
 ALL_OUTPUT_PATHS = [
     Path(__file__).parent / name
-    for name in ("unit", "gpu", "integration/tracking", "integration/deployment", "e2e/test_ui.py")
+    for name in ("unit", "gpu", "integration/tracking", "e2e/test_ui.py")
 ]
 
 

@@ -33,6 +33,9 @@ def write_bundle(
     models_by_code = {(metadata.arch, metadata.code): metadata for metadata in models}
     plugins = [loading.load_plugin(metadata, workspace) for metadata in models_by_code.values()]
     shutil.copytree(source, directory, copy_function=copy_file)
+    for path in directory.rglob(saved_models.METADATA_FILE):
+        metadata = saved_models.read_model_metadata(path.parent)
+        write_json(path, metadata.without_local_paths())  # a new file, if `path` is a hard link
     for metadata in models:
         for path, copy in _iter_resource_paths(metadata, source, directory, workspace):
             if not copy.exists():

@@ -23,6 +23,7 @@ _WHEEL_METADATA = (
 
 class Wheel(NamedTuple):
     file_name: str
+    version: str
     content: bytes
 
 
@@ -57,7 +58,7 @@ def build_harness_wheel() -> Wheel:
             member = zipfile.ZipInfo(name)  # a fixed timestamp makes the wheel reproducible
             member.external_attr = 0o100644 << 16
             archive.writestr(member, content, zipfile.ZIP_DEFLATED)
-    return Wheel(f"{stem}-py3-none-any.whl", buffer.getvalue())
+    return Wheel(f"{stem}-py3-none-any.whl", version, buffer.getvalue())
 
 
 def copy_distribution(installed: Distribution, modules: Iterable[str], directory: Path) -> None:

@@ -28,6 +28,7 @@ from harness.systems.plugins import Plugin
 
 REQUIREMENTS_FILE = "requirements.txt"
 _CONSTRAINTS_FILE = "constraints.txt"
+_WHEELS_DIRECTORY = "wheels"
 
 Dependency = tuple[str, frozenset[str]]
 """A distribution's canonical name, and the extras that are required of it."""
@@ -45,8 +46,8 @@ def write_environment(directory: Path, plugins: Sequence[Plugin], extras: Iterab
         extras: The harness's optional dependencies that the model needs.
     """
     wheel = build_harness_wheel()
-    (directory / "wheels").mkdir()
-    (directory / "wheels" / wheel.file_name).write_bytes(wheel.content)
+    (directory / _WHEELS_DIRECTORY).mkdir()
+    (directory / _WHEELS_DIRECTORY / wheel.file_name).write_bytes(wheel.content)
     _copy_workspace_plugins(plugins, directory)
     direct = set(_list_dependencies((HARNESS_DISTRIBUTION, frozenset(extras))))
     plugin_distributions = _find_plugin_distributions(plugins)
@@ -58,7 +59,10 @@ def write_environment(directory: Path, plugins: Sequence[Plugin], extras: Iterab
         else:
             direct.add((name, frozenset()))
     direct = {dependency for dependency in direct if dependency[0] != HARNESS_DISTRIBUTION}
-    requirements = [f"-c {_CONSTRAINTS_FILE}", *_format_pins(direct), f"wheels/{wheel.file_name}"]
+    # pip resolves these options relative to the file, but a wheel's path relative to the working
+    # directory. The wheel has a local version, which PyPI cannot have.
+    options = [f"-c {_CONSTRAINTS_FILE}", f"--find-links {_WHEELS_DIRECTORY}"]
+    requirements = [*options, *_format_pins(direct), f"{HARNESS_DISTRIBUTION}=={wheel.version}"]
     constraints = _format_pins((name, frozenset()) for name, _ in _resolve_dependencies(direct))
     for file_name, lines in {
         REQUIREMENTS_FILE: requirements,

@@ -120,3 +120,12 @@ class ModelMetadata(VersionedDocument, frozen=True):
     @property
     def references(self) -> list[Reference]:
         return [reference for reference in (self.vectors, self.pretrained) if reference]
+
+    def without_local_paths(self) -> Self:
+        """Return a copy for a bundle, which has the content of the resources."""
+        return self.model_copy(
+            update={
+                "vectors": self.vectors and self.vectors.without_local_path(),
+                "pretrained": self.pretrained and self.pretrained.without_local_path(),
+            }
+        )

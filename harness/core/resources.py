@@ -1,6 +1,7 @@
 """How records and saved models refer to a pretrained resource."""
 
-from typing import Literal
+from pathlib import PurePath
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -29,6 +30,9 @@ class ResourceReference(StrictModel, frozen=True):
         """The value of the command-line option that selects it."""
         return self.source or self.name
 
+    def without_local_path(self) -> Self:
+        return self.model_copy(update={"source": self.source and _strip_local_path(self.source)})
+
 
 class VectorsReference(StrictModel, frozen=True):
     checksum: str
@@ -39,5 +43,14 @@ class VectorsReference(StrictModel, frozen=True):
     def kind(self) -> ResourceKind:
         return "vectors"
 
+    def without_local_path(self) -> Self:
+        return self.model_copy(update={"argument": _strip_local_path(self.argument)})
+
 
 Reference = ResourceReference | VectorsReference
+
+
+def _strip_local_path(argument: str) -> str:
+    """Reduce a path outside the workspace to its name: records and exports leave the machine."""
+    path = PurePath(argument)
+    return path.name if path.is_absolute() or ".." in path.parts else argument

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from harness.artifacts.bundles import write_bundle
+from harness.artifacts.saved_models import METADATA_FILE, iter_metadata
 from harness.experiments.outputs import check_not_reserved
 from harness.storage.workspace import Workspace
 from harness.utils.errors import HarnessError
@@ -27,15 +28,15 @@ def export_model(source: Path, destination: Path, replace: bool, workspace: Work
         replace: Whether an export of another model may be replaced.
         workspace: The workspace of `source`.
     """
-    from harness.tracking.pyfunc import write_mlflow_files  # MLflow is slow to import
+    from harness.tracking.model_files import write_mlflow_files  # MLflow is slow to import
 
     check_not_reserved(destination, workspace)
     if Path.cwd().is_relative_to(destination.resolve()):
         raise HarnessError(f"--out {destination} contains the working directory. Name a new one.")
     existing_files = _read_unmodified_export(destination)
-    if existing_files and _hash_files(source).items() <= existing_files.items() and not replace:
-        return False
     if existing_files and not replace:
+        if _is_export_of(source, destination, existing_files):
+            return False
         raise HarnessError(
             f"--out {destination} is an export of another model. Choose another directory, or "
             "pass --replace."
@@ -48,6 +49,22 @@ def export_model(source: Path, destination: Path, replace: bool, workspace: Work
             _read_unmodified_export(destination)  # it may have changed during the copy
             shutil.rmtree(destination.resolve())
     return True
+
+
+def _is_export_of(source: Path, export: Path, export_files: dict[str, str]) -> bool:
+    """Whether `export`, with the checksums `export_files`, holds the saved model `source`."""
+    for name, checksum in _hash_files(source).items():
+        if Path(name).name != METADATA_FILE and export_files.get(name) != checksum:
+            return False
+    return _list_metadata(source) == _list_metadata(export)
+
+
+def _list_metadata(directory: Path) -> list[str]:
+    """An export's `model.json` is rewritten, so it is compared by content, and not by checksum."""
+    return [
+        metadata.without_local_paths().model_dump_json(exclude={"format"})
+        for metadata in iter_metadata(directory)
+    ]
 
 
 def _read_unmodified_export(directory: Path) -> dict[str, str]:

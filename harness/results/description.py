@@ -1,7 +1,6 @@
 """The part of a record that says what a system is."""
 
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from harness.datasets.task import Task
@@ -18,7 +17,7 @@ def describe_system(system: System, name: str) -> dict[str, Any]:
         "arch": system.plugin.name,
         "embeddings": system.embeddings,
         "vectors": summarize_vectors(system),
-        "pretrained": system.pretrained,
+        "pretrained": system.pretrained and system.pretrained.without_local_path(),
         "joint": system.hierarchy is not None,
         "hierarchy": system.hierarchy.fingerprint if system.hierarchy else None,
         "code": None if system.plugin.target else system.plugin.fingerprint,
@@ -33,14 +32,12 @@ def summarize_vectors(system: System) -> VectorsSummary | None:
     resource = system.vectors
     if resource is None:
         return None
-    argument = resource.reference.argument
     return VectorsSummary(
         title=resource.title,
         checksum=resource.key,
         width=resource.vectors.width,
         coverage=_compute_coverage(resource.vectors, system.task),
-        # Records are shared, and a path outside the workspace means nothing elsewhere.
-        argument=Path(argument).name if Path(argument).is_absolute() else argument,
+        argument=resource.reference.without_local_path().argument,
     )
 
 

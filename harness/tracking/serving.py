@@ -6,18 +6,31 @@ that validates its own input, it accepts only JSON's `inputs` format. It has no 
 
 import csv
 import json
+import sys
 from functools import cache, wraps
 from io import StringIO
 from typing import Any
 
+import pandas as pd
 from mlflow import MlflowException
-from mlflow.pyfunc import PyFuncModel, scoring_server
-from mlflow.utils.proto_json_utils import dataframe_from_parsed_json
+from mlflow.pyfunc import PyFuncModel
+
+_CSV_TYPE = "text/csv"
+_JSON_TYPE = "application/json"
+
+
+def install_request_adapter(loader_module: str) -> None:
+    """Convert the requests for models of `loader_module`, if this process is a scoring server.
+
+    The server's module is not public, so loading a model must not depend on it.
+    """
+    scoring_server = sys.modules.get("mlflow.pyfunc.scoring_server")
+    if hasattr(scoring_server, "invocations"):
+        _wrap_request_handler(scoring_server, loader_module)
 
 
 @cache
-def install_request_adapter(loader_module: str) -> None:
-    """Convert the requests for models of `loader_module`. Those for other models are unchanged."""
+def _wrap_request_handler(scoring_server: Any, loader_module: str) -> None:
     handle_request = scoring_server.invocations
 
     @wraps(handle_request)
@@ -28,7 +41,7 @@ def install_request_adapter(loader_module: str) -> None:
             media_type, separator, parameters = (content_type or "").partition(";")
             if (inputs := _parse_inputs(data, media_type.strip())) is not None:
                 data = json.dumps({"inputs": inputs})
-                content_type = scoring_server.CONTENT_TYPE_JSON + separator + parameters
+                content_type = _JSON_TYPE + separator + parameters
         return handle_request(data, content_type, model, input_schema)
 
     scoring_server.invocations = handle_converted_request
@@ -38,17 +51,26 @@ def _parse_inputs(data: str | bytes, media_type: str) -> Any:
     """Return the value for `inputs`, or None for a request that MLflow is to parse or refuse."""
     try:
         text = data.decode("utf-8-sig") if isinstance(data, bytes) else data
-        if media_type == scoring_server.CONTENT_TYPE_CSV:
+        if media_type == _CSV_TYPE:
             return _parse_csv(text)
-        body = json.loads(text) if media_type == scoring_server.CONTENT_TYPE_JSON else None
+        body = json.loads(text) if media_type == _JSON_TYPE else None
     except ValueError:
         return None
     match body:
         case {"dataframe_split": table}:
-            return dataframe_from_parsed_json(table, "split").to_dict("list")
+            return _parse_split_table(table)
         case {"dataframe_records": inputs} | {"instances": inputs}:
             return inputs
     return None
+
+
+def _parse_split_table(table: Any) -> Any:
+    try:
+        return pd.DataFrame(**table).to_dict("list")
+    except (TypeError, ValueError) as error:
+        raise MlflowException.invalid_parameter_value(
+            f"Invalid dataframe_split: expected data, and optionally columns and index ({error})."
+        ) from error
 
 
 def _parse_csv(text: str) -> dict[str, list[str]]:

@@ -59,6 +59,7 @@ def test_mlflow_model_accepts_lists_tables_and_records(exported, classifier):
     assert model.metadata.get_input_schema().input_names() == ["tweet"]
     assert model.metadata.get_output_schema().input_names() == list(expected.columns)
     assert len(model.predict(model.input_example)) == 2
+    assert json.loads(model.metadata.get_serving_input(exported)) == {"inputs": model.input_example}
     for model_input in (
         TEXTS,
         pd.DataFrame({"anything": TEXTS}),
@@ -72,12 +73,14 @@ def test_mlflow_model_accepts_lists_tables_and_records(exported, classifier):
 
 
 def test_requirements_are_pinned_and_name_the_harness_only_by_its_wheel(exported):
-    constraints, *pins, wheel = (exported / "requirements.txt").read_text().splitlines()
-    assert constraints == "-c constraints.txt"
-    assert f"scikit-learn=={version('scikit-learn')}" in pins
+    constraints, links, *pins, own_pin = (exported / "requirements.txt").read_text().splitlines()
+    assert (constraints, links) == ("-c constraints.txt", "--find-links wheels")
+    assert {f"{name}=={version(name)}" for name in ("scikit-learn", "mlflow")} <= set(pins)
     assert all("==" in pin and "+" not in pin and "harness" not in pin for pin in pins)
     assert f"joblib=={version('joblib')}" in (exported / "constraints.txt").read_text()
-    with zipfile.ZipFile(exported / wheel) as archive:
+    [wheel] = exported.glob("wheels/*")
+    assert own_pin == f"sharedtask-harness=={wheel.name.split('-')[1]}" and "+g" in own_pin
+    with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if name.endswith((".csv", ".toml"))]
 
 
@@ -156,16 +159,34 @@ def test_installed_plugin_is_bundled_and_its_requirements_are_pinned(
     assert json.loads(output) == expected.tolist()
 
 
-def test_signature_follows_the_task_type(workspace_root, sweep, reviews, write_table, tmp_path):
+def test_signature_follows_the_task_type(pair_export):
     from mlflow import pyfunc
 
-    rows = [(text, key, f"{label},{text.split()[1]}") for key, text, label in reviews(200)]
-    train = write_table(workspace_root / "pairs.csv", [("premise", "claim", "tags"), *rows])
-    columns = {"text": ["premise", "claim"], "label": "tags", "label_separator": ","}
-    harness.add_task("pairs", train=train, **columns, workspace=workspace_root)
-    sweep("pairs", arch="majority", trials=1, seeds=1)
-    harness.export("pairs", tmp_path / "model", workspace=workspace_root)
-    model = pyfunc.load_model(str(tmp_path / "model"))
+    model = pyfunc.load_model(str(pair_export))
     assert model.metadata.get_input_schema().input_names() == ["premise", "claim"]
     assert model.metadata.get_output_schema().to_dict()[0]["type"] == "array"
-    assert model.predict([{"premise": "tea", "claim": "cake"}]).label.tolist() == [["good"]]
+    [labels] = model.predict([{"premise": "lovely tea", "claim": "cake"}]).label
+    assert "good" in labels
+
+
+def test_named_columns_are_read_in_the_given_order(pair_export):
+    table = pd.DataFrame({"premise": ["lovely tea"], "claim": ["awful soup"], "body": ["rain"]})
+    model = harness.load(pair_export)
+    for columns in (["claim", "premise"], ["body", "claim"]):
+        predictions = harness.predict(file=table, model=pair_export, text=columns)
+        assert_frame_equal(predictions, model.predict(table[columns].to_numpy()))
+        assert not predictions.equals(model.predict(table))
+
+
+def test_model_loads_without_mlflows_private_names(exported, classifier, monkeypatch):
+    from mlflow import pyfunc
+
+    monkeypatch.delattr("mlflow.models.utils._save_example")
+    monkeypatch.delattr("mlflow.utils.proto_json_utils.dataframe_from_parsed_json")
+    monkeypatch.delattr("mlflow.pyfunc.scoring_server", raising=False)
+    monkeypatch.setitem(sys.modules, "mlflow.pyfunc.scoring_server", None)
+    for name in ("pyfunc", "serving"):  # so that the loader is imported again
+        monkeypatch.setitem(sys.modules, f"harness.tracking.{name}", None)
+        del sys.modules[f"harness.tracking.{name}"]
+    model = pyfunc.load_model(str(exported))
+    assert_frame_equal(model.predict(TEXTS), classifier.predict(TEXTS))

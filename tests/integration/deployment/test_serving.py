@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ from importlib.metadata import distribution
 import pandas as pd
 import pytest
 import requests
+
+import harness
 
 TEXTS = ["lovely tea", "NA", "2019", "", 'a "quoted",\nline']
 
@@ -29,16 +32,10 @@ def create_environment(directory, model):
     (directory / "bin" / "uvicorn").chmod(0o755)
     find_harness = [python, "-c", "import harness"]
     assert subprocess.run(find_harness, cwd=directory, capture_output=True).returncode == 1
-    install = [
-        "--python",
-        python,
-        "install",
-        "--no-index",
-        "--no-compile",
-        "-r",
-        "requirements.txt",
-    ]
-    subprocess.run([sys.executable, "-m", "pip", *install], cwd=model, check=True)
+    # As in MLflow's Dockerfile, pip runs outside the model's directory.
+    install = ["install", "--no-index", "--no-compile", "-r", model / "requirements.txt"]
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    subprocess.run([*pip, *install], cwd=directory, check=True)
     return python
 
 
@@ -82,6 +79,60 @@ def test_model_is_served_over_http_from_a_fresh_environment(
         (send_csv("key,body\n1,a\n"), "name it 'tweet' or 'text'"),
         (send_csv("tweet\na,b\n"), "Invalid CSV"),
         (send_json(inputs=[None]), "must be a string"),
+        (send_json(inputs={"key": "a"}), "name it 'tweet' or 'text'"),
+        (send_json(inputs=[{"id": "a"}]), "name it 'tweet' or 'text'"),
+        (send_json(dataframe_split={"rows": [["a"]]}), "Invalid dataframe_split"),
     ):
         assert response.status_code == 400
         assert message in response.json()["message"]
+
+
+@pytest.fixture(scope="module")
+def send_pairs(pair_export):
+    """Passes a JSON body to the scoring server's request handler, and returns the predictions."""
+    from mlflow import pyfunc
+    from mlflow.pyfunc import scoring_server
+
+    model = pyfunc.load_model(str(pair_export))
+
+    def send_body(body):
+        schema = model.metadata.get_input_schema()
+        result = scoring_server.invocations(json.dumps(body), "application/json", model, schema)
+        return pd.DataFrame(json.loads(result.response)["predictions"])
+
+    return send_body
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"inputs": [["lovely tea", "awful soup"]]},
+        {"inputs": {"claim": "awful soup", "premise": "lovely tea"}},
+        {"inputs": [{"second": "awful soup", "first": "lovely tea"}]},
+        {"instances": [{"id": "a", "second": "awful soup", "first": "lovely tea"}]},
+        {"dataframe_split": {"data": [["lovely tea", "awful soup"]]}},
+    ],
+)
+def test_pair_is_read_by_its_column_names(body, send_pairs, pair_export):
+    pairs = [("lovely tea", "awful soup"), ("awful soup", "lovely tea")]
+    expected, swapped = harness.load(pair_export).predict(pairs).p_good
+    assert send_pairs(body).p_good.item() == pytest.approx(expected) != pytest.approx(swapped)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"id": "a", "first": "tea"}, "among: id, first"),
+        ([{"id": "a", "premise": "tea"}], "among: id, premise"),
+        ([{"claim": "soup", "premis": "tea"}], "Name them \\('premise', 'claim'\\)"),
+        ([{"premise": "tea", "claim": "soup"}, {"premis": "tea", "claim": "soup"}], "index 1"),
+        ([{"premise": "tea", "claim": "soup"}, "tea"], "rows of two strings"),
+        ({"premise": ["tea", "cake"], "claim": ["soup"]}, "have 2 and 1 texts"),
+    ],
+)
+def test_pair_without_both_columns_gets_status_400(inputs, message, send_pairs):
+    from mlflow import MlflowException
+
+    with pytest.raises(MlflowException, match=message) as error:
+        send_pairs({"inputs": inputs})
+    assert error.value.get_http_status_code() == 400
