@@ -30,11 +30,9 @@ def render_task_description(task: TaskMetadata) -> str:
     return join_blocks(*map(escape_markdown, [task.title, summary, task.note, task.credit]))
 
 
-def render_finalist_description(
-    row: LeaderboardRow, is_selected: bool, best_trial_index: int | None
-) -> str:
+def render_finalist_description(row: LeaderboardRow, best_trial_index: int | None) -> str:
     record = row.record
-    sentences = ["Recommended."] if is_selected else []
+    sentences = []
     if record.kind == "ensemble":
         sentences.append(f"Built from {escape_markdown(', '.join(record.members))}.")
     elif record.kind == "imported":

@@ -8,7 +8,6 @@ number. Cross-validation measures the same model, so it is added to that model's
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from mlflow import MlflowException
@@ -26,6 +25,7 @@ PARENT_TAG = "mlflow.parentRunId"
 TASK_TAG = "task"
 MODEL_TAG = "harness.model"
 DESCRIPTION_TAG = "mlflow.note.content"
+RECOMMENDED_TAG = "recommended"
 RANK_METRIC = "rank"
 _DESCRIPTION_HASH_TAG = "harness.description"
 _GENERATION_TAG = "harness.generation"
@@ -148,13 +148,15 @@ class Experiment:
 
     def assign_ranks(self, ranks: Mapping[str, int]) -> None:
         """Apply `ranks`, by run id. A run that has lost its rank gets NaN, which sorts last."""
-        for tag, run in self._list_top_level_runs():
-            logged = run.data.metrics.get(RANK_METRIC, math.nan)
-            rank = ranks.get(run.info.run_id)
-            if rank != (None if math.isnan(logged) else logged) and self._is_workspace_run(
-                run, tag
-            ):
-                self.client.log_metric(run.info.run_id, RANK_METRIC, rank or math.nan)
+        for run in self.list_workspace_runs():
+            self.store.update_metrics(run, {RANK_METRIC: ranks.get(run.info.run_id, math.nan)})
+
+    def assign_recommendation(self, run_id: str | None) -> None:
+        """Tag the run `run_id` and its model as recommended, and no other of this workspace."""
+        for run in self.list_workspace_runs():
+            is_recommended = run.info.run_id == run_id
+            if is_recommended != (RECOMMENDED_TAG in run.data.tags):
+                self._set_shared_tag(run, RECOMMENDED_TAG, "true" if is_recommended else None)
 
     def assign_names(self, current_names: Mapping[str, str]) -> None:
         """Apply `current_names`, by run id, and add a suffix to this workspace's other runs."""
@@ -167,6 +169,10 @@ class Experiment:
                 name = name.removesuffix(_SUPERSEDED).removesuffix(_NO_FINALIST)
                 suffix = _SUPERSEDED if _has_result(run) else _NO_FINALIST
                 self._set_name(run, name[:_MAX_NAME_LENGTH] + suffix, is_current=False)
+
+    def list_workspace_runs(self) -> list[Run]:
+        """Return this workspace's active top-level runs. A shared server also has other users'."""
+        return [run for tag, run in self._list_top_level_runs() if self._is_workspace_run(run, tag)]
 
     def _list_top_level_runs(self) -> list[tuple[str, Run]]:
         """Return each active top-level run, with the name of the tag that identifies it."""
@@ -181,12 +187,24 @@ class Experiment:
         """A name that a user chose stays until the assigned name changes."""
         if run.data.tags.get(_NAME_TAG) != name:
             self.client.update_run(run.info.run_id, name=name)
-            current = str(is_current).lower()
-            if model_id := run.data.tags.get(MODEL_TAG):
-                with suppress(MlflowException):  # a user may have deleted the model
-                    self.client.set_logged_model_tags(model_id, {"current": current})
-            tags = [RunTag("current", current), RunTag(_NAME_TAG, name)]
-            self.client.log_batch(run.info.run_id, tags=tags)
+            self._set_shared_tag(run, "current", str(is_current).lower())
+            self.client.set_tag(run.info.run_id, _NAME_TAG, name)
+
+    def _set_shared_tag(self, run: Run, name: str, value: str | None) -> None:
+        """Set a tag on `run` and on its model or, if `value` is None, delete it from both."""
+        if model_id := run.data.tags.get(MODEL_TAG):
+            try:
+                if value is None:
+                    self.client.delete_logged_model_tag(model_id, name)
+                else:
+                    self.client.set_logged_model_tags(model_id, {name: value})
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_DOES_NOT_EXIST":  # a user may delete either
+                    raise
+        if value is None:
+            self.client.delete_tag(run.info.run_id, name)
+        else:
+            self.client.set_tag(run.info.run_id, name, value)
 
     def _is_workspace_run(self, run: Run, subject_tag: str) -> bool:
         return (

@@ -5,8 +5,8 @@ and gets a separate top-level run.
 """
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Self
+from functools import cached_property
+from pathlib import Path, PurePath
 
 from mlflow.entities import Run
 
@@ -37,16 +37,31 @@ _CONFUSION_FILE = "confusion_matrix.png"
 class PlotFiles:
     """A leaderboard's up-to-date plots, which are copied to the run of each of its finalists."""
 
-    paths: list[Path]
-    input_hash: str
+    leaderboard: Leaderboard
+    workspace: Workspace
 
-    @classmethod
-    def from_leaderboard(cls, leaderboard: Leaderboard, workspace: Workspace) -> Self:
-        directory = workspace.results / leaderboard.task.name
-        stale_paths = plots.list_stale_plots(leaderboard, directory)
-        paths = [directory / f"{name}.png" for name in plots.list_plot_names(leaderboard)]
-        current_paths = [path for path in paths if path not in stale_paths]
-        return cls(current_paths, plots.hash_plot_inputs(leaderboard))
+    @cached_property
+    def input_hash(self) -> str:
+        return plots.hash_plot_inputs(self.leaderboard)
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        directory = self.workspace.results / self.leaderboard.task.name
+        stale_paths = plots.list_stale_plots(self.leaderboard, directory)
+        paths = [directory / f"{name}.png" for name in plots.list_plot_names(self.leaderboard)]
+        if effects_path := self._update_effects_plot():
+            paths.append(effects_path)
+        return [path for path in paths if path not in stale_paths]
+
+    def _update_effects_plot(self) -> Path | None:
+        """Draw the task's own embeddings plot, if it has one: that in `results/` has every task."""
+        plot = plots.list_plots([self.leaderboard]).get(PurePath(plots.EFFECTS_NAME))
+        if plot is None:
+            return None
+        path = self.workspace.get_task_directory(self.leaderboard.task.name) / f"{plot.name}.png"
+        if plots.read_input_hash(path) != plot.input_hash:
+            plot.write_file(path)
+        return path
 
 
 def describe_finalist(row: LeaderboardRow) -> RunSubject:
@@ -132,7 +147,8 @@ def _log_plots(store: Store, run: Run, plot_files: PlotFiles) -> None:
     repository = store.get_repository(run)
     expected = {f"plots/{file.name}": file for file in plot_files.paths}
     logged = store.list_artifacts(run, "plots")
-    for path in (logged - expected.keys()) & {f"plots/{name}.png" for name in plots.CAPTIONS}:
+    known = {f"plots/{name}.png" for name in [*plots.CAPTIONS, plots.EFFECTS_NAME]}
+    for path in (logged - expected.keys()) & known:
         repository.delete_artifacts(path)
     is_outdated = run.data.tags.get(_PLOTS_TAG) != plot_files.input_hash
     for path, file in expected.items():

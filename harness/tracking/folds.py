@@ -2,7 +2,13 @@
 
 Folds are not part of the run's immutable result. They depend only on the finalist, task metric and
 data, all of which that result fixes, so a finalist that gains folds or repeats keeps its run.
+
+The series `K-fold/score` has a step for each fold, and then one for their mean: tables and
+comparisons show a metric's last step as the run's value.
 """
+
+import math
+from operator import attrgetter
 
 from mlflow.entities import Metric, Run
 from mlflow.utils.time import get_current_time_millis
@@ -10,42 +16,38 @@ from mlflow.utils.time import get_current_time_millis
 from harness.results.rows import LeaderboardRow
 from harness.tracking.metric_names import rename_metrics
 from harness.tracking.store import Store
-from harness.utils.files import hash_json
 
-_FOLDS_TAG = "harness.folds"
+SERIES_SUFFIX = "-fold/score"
 
 
 def log_folds(store: Store, run: Run, row: LeaderboardRow) -> None:
-    """Log the folds that the leaderboard uses."""
+    """Log the folds that the leaderboard shows for `row`, if it has any."""
     result = row.cross_validation
     if result is None:
         return
-    result_hash = hash_json(result.model_dump(mode="json"))
-    if run.data.tags.get(_FOLDS_TAG) == result_hash:
-        return
     assert row.cv_interval
-    summary = rename_metrics("cv", row.cv, row.task.metric) | {
+    metric = row.task.metric
+    scores = row.compute_fold_scores(metric).tolist()
+    _log_series(store, run, f"{result.fold_count}{SERIES_SUFFIX}", scores, row.cv[metric])
+    summary = rename_metrics("cv", row.cv, metric) | {
         "cv_low": row.cv_interval[0],
         "cv_high": row.cv_interval[1],
         "cv_folds": result.fold_count,
         "cv_repeats": result.repeat_count,
     }
-    now = get_current_time_millis()
-    metrics = [Metric(name, value, now, 0) for name, value in summary.items()]
-    store.client.log_batch(run.info.run_id, metrics + _list_new_fold_scores(store, run, row, now))
-    store.client.set_tag(run.info.run_id, _FOLDS_TAG, result_hash)  # last: a batch is not atomic
+    store.update_metrics(run, summary)
 
 
-def _list_new_fold_scores(
-    store: Store, run: Run, row: LeaderboardRow, timestamp: int
-) -> list[Metric]:
-    """One step for each fold. MLflow cannot delete a step, so each fold count has a metric."""
-    name = f"{row.fold_count}-fold/score"
+def _log_series(store: Store, run: Run, name: str, scores: list[float], mean: float) -> None:
+    """Log the steps that are new or differ. MLflow cannot delete one, and shows the highest."""
     history = store.client.get_metric_history(run.info.run_id, name)
-    logged = {(metric.step, metric.value) for metric in history}
-    scores = enumerate(row.compute_fold_scores(row.task.metric).tolist(), start=1)
-    return [
-        Metric(name, score, timestamp, step)
-        for step, score in scores
-        if (step, score) not in logged
+    latest = {point.step: point.value for point in sorted(history, key=attrgetter("timestamp"))}
+    values = dict(enumerate(scores, start=1))
+    values[max([len(scores) + 1, *latest])] = mean
+    now = get_current_time_millis()
+    metrics = [
+        Metric(name, value, now, step)
+        for step, value in values.items()
+        if not math.isclose(value, latest.get(step, math.nan))
     ]
+    store.client.log_batch(run.info.run_id, metrics)

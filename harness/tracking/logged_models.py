@@ -16,8 +16,8 @@ from harness.artifacts.saved_models import METADATA_FILE, read_model_metadata
 from harness.results.finalists import get_best_model_directory, has_models
 from harness.results.rows import LeaderboardRow
 from harness.tracking.descriptions import render_model_description
-from harness.tracking.experiment import DESCRIPTION_TAG, MODEL_TAG, Experiment
-from harness.tracking.pyfunc import write_mlflow_files
+from harness.tracking.experiment import DESCRIPTION_TAG, MODEL_TAG, RECOMMENDED_TAG, Experiment
+from harness.tracking.model_files import write_mlflow_files
 from harness.tracking.store import Store
 from harness.utils.files import link_or_copy
 from harness.utils.temporary import create_temporary_directory
@@ -71,6 +71,8 @@ def _create_model(experiment: Experiment, run: Run, row: LeaderboardRow, seed: i
     run_id = run.info.run_id
     tags = {"system": record.system, "task": row.task.name, "metric": row.task.metric}
     tags["current"] = run.data.tags.get("current", "true")
+    if RECOMMENDED_TAG in run.data.tags:
+        tags[RECOMMENDED_TAG] = "true"
     # MLflow refuses these characters in a name.
     name = re.sub(r"""[/:.%"']""", "-", record.system)
     params = run.data.params | {"seed": str(seed)}

@@ -1,9 +1,10 @@
 """Opens the MLflow store: a team's server, or SQLite under the workspace's `mlflow/`."""
 
 import json
+import math
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +12,14 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Metric, Run
 from mlflow.environment_variables import MLFLOW_HTTP_REQUEST_TIMEOUT
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.rest_utils import http_request
+from mlflow.utils.time import get_current_time_millis
 
 from harness.artifacts.loading import MLFLOW_MODEL_FILE
 from harness.storage.workspace import Workspace
@@ -79,6 +81,16 @@ class Store:
             return False
         return not (self.client.get_experiment_by_name(name) and (self.artifacts / name).exists())
 
+    def update_metrics(self, run: Run, values: Mapping[str, float]) -> None:
+        """Append each value that differs from the run's latest. NaN stands for no value."""
+        now = get_current_time_millis()
+        metrics = [
+            Metric(name, value, now, 0)
+            for name, value in values.items()
+            if not _is_same_value(value, run.data.metrics.get(name, math.nan))
+        ]
+        self.client.log_batch(run.info.run_id, metrics)
+
     def get_repository(self, run: Run) -> ArtifactRepository:
         """`MlflowClient` caches these by run id, with their paths from before a workspace moved."""
         return get_artifact_repository(run.info.artifact_uri, self.uri, self.uri)
@@ -122,6 +134,11 @@ class Store:
             directory = "/".join(file.relative_to(root).parent.parts)
             with _extend_timeout(file.stat().st_size // MIN_UPLOAD_BYTES_PER_SECOND):
                 repository.log_artifact(str(file), directory or None)
+
+
+def _is_same_value(first: float, second: float) -> bool:
+    """The last digits of a mean can differ between NumPy builds."""
+    return math.isclose(first, second) or (math.isnan(first) and math.isnan(second))
 
 
 @contextmanager

@@ -15,15 +15,10 @@ from harness.storage.workspace import Workspace
 from harness.tracking.descriptions import render_finalist_description, render_task_description
 from harness.tracking.experiment import Experiment, RunSubject, is_deleted
 from harness.tracking.finalists import PlotFiles, build_result, describe_finalist, log_finalist
+from harness.tracking.migrations import migrate_runs
 from harness.tracking.single_runs import describe_point, log_point, log_stage_run
 from harness.tracking.store import Store
-from harness.tracking.trials import (
-    TrialLogger,
-    describe_study,
-    finish_pruned_runs,
-    log_best_trial,
-    log_study_file,
-)
+from harness.tracking.trials import TrialLogger, describe_study, log_best_trial, log_study_file
 from harness.tracking.views import log_views
 
 LANGUAGE_MODEL_EXPERIMENT = "language models"  # not a valid task name, as it has a space
@@ -65,7 +60,8 @@ def sync_task(
             if study.info.sampler == "train" or subject.name not in current_names.values():
                 current_names.setdefault(experiment.open_run(subject).info.run_id, subject.name)
         experiment.assign_names(current_names)
-        finish_pruned_runs(experiment)
+    with record_error("the runs of earlier releases"):
+        migrate_runs(experiment)
     experiment.failures.raise_errors()
 
 
@@ -81,10 +77,11 @@ def _log_finalists(
         if subject := _find_subject(row, studies_by_key, workspace):
             finalists.pop(subject.value, None)  # moves the subject to the end
             finalists[subject.value] = subject, row
-    plot_files = PlotFiles.from_leaderboard(leaderboard, workspace)
+    plot_files = PlotFiles(leaderboard, workspace)
     record_error = experiment.failures.record_error
     run_ids_by_name = {}
     ranks = {}
+    recommended_run_id = None
     for subject, row in finalists.values():
         with record_error(f"the run of {row.name}"):
             run = experiment.log_result(subject, build_result(row))
@@ -94,20 +91,24 @@ def _log_finalists(
                 ranks[run.info.run_id] = (
                     leaderboard.get_rank(row) or leaderboard.rows.index(row) + 1
                 )
+            if row is leaderboard.selected_row:
+                recommended_run_id = run.info.run_id
             if not is_deleted(run):
                 log_finalist(experiment, run, row, plot_files)
                 study = studies_by_key.get(row.record.study or "")
-                _describe_run(experiment, run, row, study, row is leaderboard.selected_row)
+                _describe_run(experiment, run, row, study)
     with record_error("the ranks"):
         experiment.assign_ranks(ranks)
+    with record_error("the recommendation"):
+        experiment.assign_recommendation(recommended_run_id)
     return {run_id: name for name, run_id in run_ids_by_name.items()}
 
 
 def _describe_run(
-    experiment: Experiment, run: Run, row: LeaderboardRow, study: Study | None, is_selected: bool
+    experiment: Experiment, run: Run, row: LeaderboardRow, study: Study | None
 ) -> None:
     index = log_best_trial(experiment, run, study, row.record.config) if study else None
-    experiment.set_run_description(run, render_finalist_description(row, is_selected, index))
+    experiment.set_run_description(run, render_finalist_description(row, index))
     if study:
         with experiment.failures.record_error(f"the files of {row.name}"):
             log_study_file(experiment.store, run, study)

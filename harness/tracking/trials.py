@@ -7,7 +7,7 @@ incomplete, and logging it is idempotent.
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import Metric, Param, Run
 
 from harness.core.evaluation import MULTI_LABEL_OUTCOMES
 from harness.core.metrics import get_sign
@@ -31,9 +31,9 @@ from harness.tracking.store import Store
 MAX_DETAILED_CLASS_COUNT = 100
 """With more classes, a trial has no per-class metrics and a sparse confusion matrix."""
 
-_PRUNED_SUFFIX = " (pruned)"
+PRUNED_SUFFIX = " (pruned)"
+TRIAL_TAG = "harness.trial"
 _MAX_ERROR_LENGTH = 2000
-_TRIAL_TAG = "harness.trial"
 _MISSING_FILES_TAG = "harness.missing_files"
 _STUDY_FILE = "study.json"
 
@@ -61,15 +61,6 @@ def log_best_trial(
                 experiment.client.set_tag(parent.info.run_id, "best_trial", name)
             return index
     return None
-
-
-def finish_pruned_runs(experiment: Experiment) -> None:
-    """Migrate format 1's pruned trials, whose status KILLED looks like a failure in the UI."""
-    condition = f"status = 'KILLED' and tags.state = 'pruned' and tags.`{_TRIAL_TAG}` LIKE '%'"
-    for run in list(experiment.search_runs(condition, ViewType.ACTIVE_ONLY)):
-        name = run.info.run_name.removesuffix(_PRUNED_SUFFIX) + _PRUNED_SUFFIX
-        experiment.client.update_run(run.info.run_id, name=name)
-        experiment.client.set_terminated(run.info.run_id, end_time=run.info.end_time)
 
 
 class TrialLogger:
@@ -101,7 +92,7 @@ class TrialLogger:
         for index in range(logged_count, trial_count):
             run = None
             if index == logged_count and cursor is None:
-                condition = f"tags.`{_TRIAL_TAG}` = '{info.uid}-{index}'"
+                condition = f"tags.`{TRIAL_TAG}` = '{info.uid}-{index}'"
                 run = next(self._experiment.search_runs(condition), None)
             trial = study.trials[index]
             run = run or self._create_run(info, index, trial, parent_id)
@@ -132,7 +123,7 @@ class TrialLogger:
             return
         trials = {f"{study.info.uid}-{index}": trial for index, trial in enumerate(study.trials)}
         for child in self._experiment.list_children(parent):
-            trial = trials.get(child.data.tags.get(_TRIAL_TAG, ""))
+            trial = trials.get(child.data.tags.get(TRIAL_TAG, ""))
             if trial and not store.list_artifacts(child):
                 self._log_confusion_matrix(child, study.info, trial)
         log_study_file(store, parent, study)
@@ -142,7 +133,7 @@ class TrialLogger:
     def _create_run(self, info: StudyInfo, index: int, trial: Trial, parent_id: str) -> Run:
         tags = _build_study_tags(info) | {
             PARENT_TAG: parent_id,
-            _TRIAL_TAG: f"{info.uid}-{index}",
+            TRIAL_TAG: f"{info.uid}-{index}",
             TASK_TAG: self._experiment.task,
             DESCRIPTION_TAG: render_trial_description(trial),
             "state": trial.run.state,
@@ -157,7 +148,7 @@ class TrialLogger:
             tags["error"] = trial.run.error[:_MAX_ERROR_LENGTH]
         name = _format_trial_name(info, index)
         if trial.run.state == "pruned":
-            name += _PRUNED_SUFFIX
+            name += PRUNED_SUFFIX
         return self._client.create_run(self._experiment.id, _get_start_time(trial), tags, name)
 
     def _log_trial(self, run: Run, info: StudyInfo, trial: Trial) -> None:

@@ -6,16 +6,17 @@ from typing import Any
 
 from harness.core.metrics import get_sign
 from harness.results.leaderboard import Leaderboard
-from harness.tracking.experiment import RANK_METRIC, TASK_TAG, Experiment
+from harness.tracking.experiment import RANK_METRIC, RECOMMENDED_TAG, TASK_TAG, Experiment
 
 _VIEW_TAG_PREFIX = "mlflow.sharedViewState."
 
 
 def log_views(experiment: Experiment, leaderboard: Leaderboard | None) -> None:
-    """Save the views `Leaderboard` and `Trials`. A shared experiment has a pair for each task."""
+    """Save the views of a task. A shared experiment has them for each of its tasks."""
     states = {
         "Leaderboard": _build_leaderboard_state(leaderboard),
         "Trials": _build_trials_state(leaderboard),
+        "Failed trials": _build_state("tags.state = 'failed'", [], _name_columns("tags", "error")),
     }
     stored = experiment.client.get_experiment(experiment.id)
     for name, state in states.items():
@@ -36,28 +37,38 @@ def read_leaderboard_state(experiment_tags: Mapping[str, str]) -> str | None:
 
 def _build_leaderboard_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
     suffix = "f1" if leaderboard and leaderboard.task.metric == "macro_f1" else "score"
-    metrics = [RANK_METRIC, f"cv_{suffix}", f"val_{suffix}", f"test_{suffix}"]
-    attributes = ["Description", "Dataset", "Models"]
-    return _build_state("tags.current = 'true'", metrics, attributes) | {
+    columns = [
+        *_name_columns("metrics", RANK_METRIC),
+        *_name_columns("tags", RECOMMENDED_TAG),
+        *_name_columns("metrics", f"cv_{suffix}", f"val_{suffix}", f"test_{suffix}"),
+    ]
+    attributes = _name_columns("attributes", "Description", "Dataset", "Models")
+    return _build_state("tags.current = 'true'", columns, attributes) | {
         "orderByKey": f"metrics.`{RANK_METRIC}`",
         "orderByAsc": True,
     }
 
 
 def _build_trials_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
-    metrics = ["val_score", "best_epoch", "epochs_run"]
-    return _build_state("tags.state LIKE '%'", metrics, ["Description"]) | {
+    """Failed trials have no scores, so they would leave gaps in the charts of this view."""
+    metrics = _name_columns("metrics", "val_score", "best_epoch", "epochs_run")
+    attributes = _name_columns("attributes", "Description")
+    return _build_state("tags.state != 'failed'", metrics, attributes) | {
         "orderByKey": "metrics.`val_score`",
         "orderByAsc": leaderboard is not None and get_sign(leaderboard.task.metric) < 0,
     }
 
 
-def _build_state(condition: str, metrics: list[str], attributes: list[str]) -> dict[str, Any]:
-    metric_columns = [f"metrics.`{name}`" for name in metrics]
-    attribute_columns = [f"attributes.`{name}`" for name in attributes]
+def _build_state(
+    condition: str, narrow_columns: list[str], wide_columns: list[str]
+) -> dict[str, Any]:
     return {
         "searchFilter": condition,
-        "selectedColumns": metric_columns + attribute_columns,
-        "columnOrder": [*metric_columns, "duration", *attribute_columns],
-        "columnWidths": dict.fromkeys(metric_columns, 95),
+        "selectedColumns": narrow_columns + wide_columns,
+        "columnOrder": [*narrow_columns, "duration", *wide_columns],
+        "columnWidths": dict.fromkeys(narrow_columns, 95),
     }
+
+
+def _name_columns(kind: str, *names: str) -> list[str]:
+    return [f"{kind}.`{name}`" for name in names]

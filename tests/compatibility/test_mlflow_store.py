@@ -66,6 +66,9 @@ def test_format_2_runs_keep_their_names_scores_and_models(task, format_2_workspa
         assert runs[run_id].info.run_name == stored.info.run_name
         for name in {"val_f1", "cv_f1", "test_f1"} & stored.data.metrics.keys():
             assert runs[run_id].data.metrics[name] == stored.data.metrics[name]
+        if "cv_score" in stored.data.metrics:
+            expected = pytest.approx(stored.data.metrics["cv_score"])
+            assert runs[run_id].data.metrics["5-fold/score"] == expected
 
     client, outputs = mlflow_runs(format_2_workspace, task)[0], read_outputs(2)[task]
     [run] = [run for run in runs.values() if run.info.run_name == "tfidf"]
@@ -73,3 +76,18 @@ def test_format_2_runs_keep_their_names_scores_and_models(task, format_2_workspa
     predictions = pyfunc.load_model(logged_model.artifact_location).predict(outputs["texts"])
     actual = predictions.filter(like="p_")
     np.testing.assert_allclose(actual, outputs["probabilities"]["tfidf"], atol=1e-5)
+
+
+def test_format_2_run_without_a_record_shows_its_mean_and_no_recommendation(
+    format_2_workspace, mlflow_runs
+):
+    client, [stored], _ = mlflow_runs(format_2_workspace, "votes")
+    assert stored.data.metrics["5-fold/score"] != pytest.approx(stored.data.metrics["cv_score"])
+    assert stored.data.tags["mlflow.note.content"].startswith("Recommended. Trial")
+    shutil.rmtree(format_2_workspace / "results" / "votes")
+    for _ in range(2):
+        Tracker(harness.Workspace(format_2_workspace), "votes").sync_runs()
+    data = client.get_run(stored.info.run_id).data
+    assert data.metrics["5-fold/score"] == pytest.approx(stored.data.metrics["cv_score"])
+    assert len(client.get_metric_history(stored.info.run_id, "5-fold/score")) == 6
+    assert data.tags["mlflow.note.content"].startswith("Trial")

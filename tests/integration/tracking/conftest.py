@@ -1,8 +1,19 @@
 import shutil
 
 import pytest
+from matplotlib.figure import Figure
+from optional_outputs import save_blank_figure
 
+import harness
 from harness.utils.files import build_sqlite_uri
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(function_outputs):
+    """Skip the rendering of plots. Fixtures of a wider scope still render theirs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "savefig", save_blank_figure)
+        yield
 
 
 @pytest.fixture
@@ -35,18 +46,14 @@ def get_named_run(mlflow_runs):
     return get_run
 
 
+@pytest.fixture(scope="session")
+def one_trial_once(new_workspace):
+    root = new_workspace()
+    harness.sweep("toy", arch="counting", trials=1, seeds=1, folds=0, workers=1, workspace=root)
+    return root
+
+
 @pytest.fixture
-def start_mlflow_server(service, workspace_root, tmp_path):
-    """Serve a copy of the workspace's empty database, since creating one takes seconds."""
-    database = shutil.copy(workspace_root / "mlflow" / "mlflow.db", tmp_path / "team.db")
-
-    def start_server(port):
-        options = ["--host", "127.0.0.1", "--port", port, "--workers", "1"]
-        options += ["--backend-store-uri", f"sqlite:///{database}"]
-        environment = {
-            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            "MLFLOW_MODEL_CATALOG_URI": "",
-        }
-        service("mlflow", "server", *options, port=port, env=environment)
-
-    return start_server
+def one_trial(one_trial_once, tmp_path):
+    """A copy of a workspace in which `counting` has one trial, one seed and no folds."""
+    return shutil.copytree(one_trial_once, tmp_path / "work space")

@@ -1,3 +1,5 @@
+from operator import attrgetter
+
 import pytest
 
 import harness
@@ -20,9 +22,11 @@ def check_run(get_named_run, mlflow_runs):
         row = read_leaderboard(harness.Workspace(root), "toy").get_row(name)
         client = mlflow_runs(root)[0]
         history = client.get_metric_history(run.info.run_id, f"{fold_count}-fold/score")
-        expected = list(enumerate(row.compute_fold_scores("macro_f1"), start=1))
-        assert sorted((metric.step, metric.value) for metric in history) == expected
-        assert len(expected) == fold_count * repeat_count
+        latest = {item.step: item.value for item in sorted(history, key=attrgetter("timestamp"))}
+        expected = [*row.compute_fold_scores("macro_f1"), exported.cv_score]
+        assert latest == dict(enumerate(expected, start=1))
+        assert len(expected) == fold_count * repeat_count + 1
+        assert metrics[f"{fold_count}-fold/score"] == exported.cv_score
         return run
 
     return check_named_run
@@ -30,24 +34,22 @@ def check_run(get_named_run, mlflow_runs):
 
 def test_runs_of_systems_and_ensembles_show_their_folds(swept, check_run, mlflow_runs):
     harness.ensemble("toy", ["counting", "majority"], name="both", workspace=swept)
-    check_run(swept, "counting", 5, 1)
+    metrics = check_run(swept, "counting", 5, 1).data.metrics
+    assert metrics[min(metrics)] == metrics["cv_score"], "a comparison opens on the first metric"
     check_run(swept, "ensemble/both", 5, 1)
     assert len(mlflow_runs(swept)[2]) == len(harness.runs("toy", workspace=swept))
 
 
-def test_run_is_kept_when_its_record_gains_folds(
-    workspace_root, sweep, check_run, get_named_run, mlflow_runs
-):
-    sweep(trials=1, seeds=1)
-    original = get_named_run(workspace_root)
+def test_run_is_kept_when_its_record_gains_folds(one_trial, check_run, get_named_run, mlflow_runs):
+    original = get_named_run(one_trial)
     assert "cv_score" not in original.data.metrics
     for fold_count, repeat_count in [(2, 1), (2, 2), (3, 1)]:
         options = {"folds": fold_count, "repeats": repeat_count, "workers": 1}
-        harness.cross_validate("toy", workspace=workspace_root, **options)
-        run = check_run(workspace_root, "counting", fold_count, repeat_count)
+        harness.cross_validate("toy", workspace=one_trial, **options)
+        run = check_run(one_trial, "counting", fold_count, repeat_count)
         assert run.info.run_id == original.info.run_id
-    Tracker(harness.Workspace(workspace_root), "toy").sync_runs()
-    client, [parent], _ = mlflow_runs(workspace_root)
+    Tracker(harness.Workspace(one_trial), "toy").sync_runs()
+    client, [parent], _ = mlflow_runs(one_trial)
     assert len(client.get_metric_history(parent.info.run_id, "cv_score")) == 3
 
 

@@ -1,11 +1,14 @@
-"""A real `mlflow server`, behind a proxy that checks a bearer token as a team's gateway would."""
+"""A real `mlflow server`, behind a proxy that checks credentials as a team's gateway would."""
 
+import os
 import shutil
 import threading
 import time
-from contextlib import closing, suppress
+from base64 import b64encode
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +19,7 @@ import harness
 from harness.tracking.tracker import Tracker
 
 TOKEN = "s3cret-token"
+TEXTS = ["lovely tea", "awful soup", "door rain"]
 
 
 class GatewayHandler(BaseHTTPRequestHandler):
@@ -26,7 +30,7 @@ class GatewayHandler(BaseHTTPRequestHandler):
         if self.headers.get("Transfer-Encoding"):  # `requests` sends an empty file as chunks
             assert self.rfile.read(5) == b"0\r\n\r\n"
             del self.headers["Transfer-Encoding"]
-        if self.headers.get("Authorization") != f"Bearer {TOKEN}":
+        if self.headers.get("Authorization") != self.server.authorization:
             self.send_json(401, b'{"detail": "invalid token"}')
         elif self.command == "PUT" and (status := self.server.on_upload(self.path, body)):
             self.send_json(status, b"{}")
@@ -60,20 +64,27 @@ def mlflow_port(module_service, new_workspace, free_port):
     return port
 
 
+@contextmanager
+def run_gateway(port, mlflow_port, authorization):
+    with ThreadingHTTPServer(("127.0.0.1", port), GatewayHandler) as server:
+        server.mlflow_port = mlflow_port
+        server.authorization = authorization
+        server.on_upload = lambda path, body: None
+        server.uri = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
 @pytest.fixture
 def gateway(mlflow_port, monkeypatch, request):
     """Each test logs to an experiment of its own name."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), GatewayHandler) as server:
-        server.mlflow_port = mlflow_port
-        server.on_upload = lambda path, body: None
-        server.uri = f"http://127.0.0.1:{server.server_port}"
+    with run_gateway(0, mlflow_port, f"Bearer {TOKEN}") as server:
         server.experiment = f"/team/{request.node.name}"
         monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri)
         monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", TOKEN)
         monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", server.experiment)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +181,7 @@ def test_tasks_in_one_named_experiment_do_not_supersede_each_other(
     harness.add_task("other", train=train, text="text", label="label", workspace=small_sweep)
     sweep("other", trials=1, seeds=1, workspace=small_sweep)
     client, parents, _ = mlflow_runs(gateway.uri, gateway.experiment)
-    assert client.get_experiment_by_name("toy") is None
+    assert client.get_experiment_by_name("other") is None
     assert {
         (run.data.tags["task"], run.info.run_name, run.data.metrics["rank"]) for run in parents
     } == {
@@ -178,3 +189,55 @@ def test_tasks_in_one_named_experiment_do_not_supersede_each_other(
         ("toy", "majority", 2),
         ("other", "counting", 1),
     }
+
+
+def test_workspaces_that_share_an_experiment_keep_their_names_and_recommendations(
+    gateway, sweep, new_workspace, mlflow_runs
+):
+    for root in (new_workspace(), new_workspace()):
+        sweep(trials=1, seeds=1, workspace=root)
+    runs = mlflow_runs(gateway.uri, gateway.experiment)[1]
+    assert [(run.info.run_name, run.data.tags["recommended"]) for run in runs] == [
+        ("counting", "true")
+    ] * 2
+
+
+def test_registered_model_is_unchanged_by_a_later_sweep(
+    gateway, workspace_root, sweep, use_store, mlflow_runs
+):
+    def sweep_and_find_run(trial_count):
+        sweep(trials=trial_count, seeds=1)
+        _, parents, children = mlflow_runs(gateway.uri, gateway.experiment)
+        [run_id] = [run.info.run_id for run in parents if run.info.run_name == "counting"]
+        assert [run.data.tags["mlflow.parentRunId"] for run in children] == [run_id] * trial_count
+        return f"runs:/{run_id}/model", harness.load("toy", workspace=workspace_root).predict(TEXTS)
+
+    mlflow = use_store(gateway.uri)
+    uri, registered = sweep_and_find_run(1)
+    mlflow.register_model(uri, "reviews")
+    uri, expected = sweep_and_find_run(6)
+    assert not expected.equals(registered)
+    assert_frame_equal(mlflow.pyfunc.load_model(uri).predict(TEXTS), expected)
+    assert_frame_equal(mlflow.pyfunc.load_model("models:/reviews/1").predict(TEXTS), registered)
+
+
+def test_unreachable_server_gets_its_runs_later_and_no_password_leaks(
+    cli, workspace_root, mlflow_port, free_port, mlflow_runs
+):
+    port = free_port()
+    credentials = "team:s3cret-word"
+    environment = os.environ | {"MLFLOW_TRACKING_URI": f"http://{credentials}@127.0.0.1:{port}"}
+    arguments = ["sweep", "--task", "toy", "--arch", "counting", "--trials", 2, "--seeds", 1]
+    arguments += ["--folds", 0, "--workers", 1]
+    offline = cli(*arguments, cwd=workspace_root, env=environment)
+    assert "MLflow is not up to date" in offline.stderr
+    assert "counting" in (workspace_root / "leaderboard.md").read_text()
+
+    with run_gateway(port, mlflow_port, f"Basic {b64encode(credentials.encode()).decode()}"):
+        online = cli(*arguments, cwd=workspace_root, env=environment)
+    client, [parent], children = mlflow_runs(f"http://127.0.0.1:{mlflow_port}")
+    assert [run.info.status for run in children] == ["FINISHED"] * 2
+    assert client.get_logged_model(parent.outputs.model_outputs[0].model_id).status == "READY"
+    assert "s3cret" not in offline.stdout + offline.stderr + online.stdout + online.stderr
+    files = filter(Path.is_file, workspace_root.rglob("*"))
+    assert not [path for path in files if b"s3cret" in path.read_bytes()]

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 from pathlib import Path
 
@@ -72,30 +71,41 @@ def test_a_moved_workspace_keeps_its_artifacts_and_its_mlflow_model(
     assert not [path for path in directory.rglob("*") if path.suffix in (".pkl", ".pt", ".pickle")]
 
 
-def test_an_exported_network_includes_its_vectors(workspace_root, sweep, mlflow_runs, tmp_path):
-    from mlflow import pyfunc
+@pytest.fixture(scope="module")
+def compared_embeddings(new_workspace):
+    """A workspace with a network on learnt embeddings and on vectors, which are then deleted."""
+    root = new_workspace()
+    (root / "vectors.txt").write_text("awful -1 0.5\nlovely 1 0.5\ndelightful 1 0.5\n")
+    systems = {"arch": "bilstm", "embeddings": ["learnt", "vectors.txt"]}
+    options = {"search": False, "seeds": 2, "folds": 0, "workers": 1, "workspace": root}
+    harness.sweep("toy", **systems, **options, settings={"lr": 0.02, "epochs": 3})
+    (root / "vectors.txt").unlink()
+    shutil.rmtree(harness.Workspace(root).parsed_vectors)
+    return root
 
-    (workspace_root / "vectors.txt").write_text("awful -1 0.5\nlovely 1 0.5\ndelightful 1 0.5\n")
-    sweep(arch="bilstm", embeddings="vectors.txt", trials=1, seeds=1, settings={"lr": 0.02})
-    client, [parent], _ = mlflow_runs(workspace_root)
-    (workspace_root / "vectors.txt").unlink()
-    shutil.rmtree(harness.Workspace(workspace_root).parsed_vectors)
-    model = pyfunc.load_model(str(download_artifact(client, parent, "model", tmp_path)))
+
+def test_an_exported_network_includes_its_vectors(compared_embeddings, get_named_run, use_store):
+    run = get_named_run(compared_embeddings, "bilstm/vectors.txt")
+    model = use_store(compared_embeddings).pyfunc.load_model(f"runs:/{run.info.run_id}/model")
     seen, unseen, unknown = model.predict(["lovely tea", "delightful tea", "qqq tea"]).p_good
     assert unseen == pytest.approx(seen) != pytest.approx(unknown)
 
 
-def test_a_lost_store_or_a_deleted_experiment_is_rebuilt(swept, sweep, mlflow_runs):
-    options = {"trials": 12, "seeds": 3, "workspace": swept}
-    client, parents, _ = mlflow_runs(swept)
-    client.delete_experiment(parents[0].info.experiment_id)
-    sweep(**options)
-    assert len(mlflow_runs(swept)[2]) == 13
-    fresh = shutil.copytree(
-        swept, swept.with_name("fresh"), ignore=shutil.ignore_patterns("mlflow")
-    )
-    sweep(**options | {"workspace": fresh})
-    assert len(mlflow_runs(fresh)[2]) == 13
+def test_runs_have_the_embeddings_plot_of_their_task(compared_embeddings, mlflow_runs, tmp_path):
+    expected = (compared_embeddings / "results" / "embeddings.png").read_bytes()
+    client, runs, _ = mlflow_runs(compared_embeddings)
+    paths = (download_artifact(client, run, "plots/embeddings.png", tmp_path) for run in runs)
+    assert [path.read_bytes() for path in paths] == [expected] * 2
+
+
+def test_a_lost_store_or_a_deleted_experiment_is_rebuilt(one_trial, sweep, mlflow_runs):
+    client, [parent], _ = mlflow_runs(one_trial)
+    client.delete_experiment(parent.info.experiment_id)
+    without_store = shutil.ignore_patterns("mlflow")
+    for root in (one_trial, shutil.copytree(one_trial, f"{one_trial} copy", ignore=without_store)):
+        sweep(trials=1, seeds=1, workspace=root)
+        _, [parent], [trial] = mlflow_runs(Path(root))
+        assert parent.data.tags["best_trial"] == trial.info.run_name
 
 
 def test_a_partially_written_run_is_finished_and_not_repeated(workspace_root, sweep, mlflow_runs):
@@ -107,37 +117,6 @@ def test_a_partially_written_run_is_finished_and_not_repeated(workspace_root, sw
     sweep(seeds=0)
     assert [run.info.status for run in mlflow_runs(workspace_root)[2]] == ["FINISHED"] * 3
     assert len(client.get_metric_history(last.info.run_id, "val_f1")) == 1
-
-
-def test_an_unreachable_server_gets_its_runs_later_and_no_password_leaks(
-    cli, workspace_root, start_mlflow_server, free_port, mlflow_runs
-):
-    port = free_port()
-    uri = f"http://team:s3cret-word@127.0.0.1:{port}"
-    arguments = ["sweep", "--task", "toy", "--arch", "counting", "--trials", "3", "--seeds", "2"]
-    options = {"cwd": workspace_root, "env": os.environ | {"MLFLOW_TRACKING_URI": uri}}
-    offline_result = cli(*arguments, **options)
-    assert "MLflow is not up to date" in offline_result.stderr
-    assert "counting" in (workspace_root / "leaderboard.md").read_text()
-
-    start_mlflow_server(port)
-    online_result = cli(*arguments, **options)
-    client, [parent], children = mlflow_runs(f"http://127.0.0.1:{port}")
-    assert [run.info.status for run in children] == ["FINISHED"] * 3
-    assert client.get_logged_model(parent.outputs.model_outputs[0].model_id).status == "READY"
-
-    assert (
-        "s3cret"
-        not in offline_result.stdout
-        + offline_result.stderr
-        + online_result.stdout
-        + online_result.stderr
-    )
-    assert not [
-        path
-        for path in workspace_root.rglob("*")
-        if path.is_file() and b"s3cret" in path.read_bytes()
-    ]
 
 
 def test_fixed_settings_get_one_top_level_run_with_the_model(
@@ -170,12 +149,17 @@ def test_failed_trials_are_logged_with_their_error_and_the_others_finish(
 ):
     settings = {"fault": ["none", "memory"], "noise": 0.5, "smoothing": 1.0, "epochs": 4}
     sweep(sampler="grid", trials=None, seeds=1, settings=settings)
-    _, [parent], children = mlflow_runs(workspace_root)
+    client, [parent], children = mlflow_runs(workspace_root)
     runs = {run.data.params["fault"]: run for run in children}
     assert (runs["memory"].info.status, runs["none"].info.status) == ("FAILED", "FINISHED")
     assert "MemoryError: no room" in runs["memory"].data.tags["error"]
     assert "val_f1" not in runs["memory"].data.metrics
     assert parent.data.tags["best_trial"] == runs["none"].info.run_name
+    experiment = client.get_experiment(parent.info.experiment_id)
+    for view, fault in {"Trials": "none", "Failed-trials": "memory"}.items():
+        state = json.loads(json.loads(experiment.tags[f"mlflow.sharedViewState.{view}"])["state"])
+        [run] = client.search_runs([experiment.experiment_id], state["searchFilter"])
+        assert run.data.params["fault"] == fault
 
 
 def test_durations_and_epoch_times_are_those_of_training(swept_once, mlflow_runs):
