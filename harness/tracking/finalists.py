@@ -4,6 +4,7 @@ They go to the parent run of its study. An ensemble or a system with fixed setti
 and gets a separate top-level run.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -27,6 +28,8 @@ from harness.utils.errors import HarnessError
 from harness.utils.files import hash_json, write_atomically
 from harness.utils.serialization import write_json
 
+SELECTION_METRIC = "selection_score"
+SELECTED_BY_TAG = "selected_by"
 _RECORD_TAG = "harness.record"
 _PLOTS_TAG = "harness.plots"
 _RECORD_FILE = "record.json"
@@ -83,6 +86,7 @@ def log_finalist(
         experiment.set_duration(run, row.seconds or 0)
         log_row_inputs(experiment.client, run, row)
         log_folds(experiment.store, run, row)
+        _log_selection_score(experiment.store, run, row)
     with record_error(f"the files of {row.name}"):
         _log_record(experiment.store, run, row)
         _log_plots(experiment.store, run, plot_files)
@@ -118,6 +122,14 @@ def _build_params(record: ResultRecord) -> dict[str, object]:
     if record.kind == "ensemble":
         return {"arch": record.arch, "members": ", ".join(record.members)}
     return {**record.config, "arch": record.arch}
+
+
+def _log_selection_score(store: Store, run: Run, row: LeaderboardRow) -> None:
+    """It is not part of the run's immutable result, since it changes when `row` gains folds."""
+    score = math.nan if row.selection_score is None else row.selection_score
+    store.update_metrics(run, {SELECTION_METRIC: score})
+    if row.selected_by and row.selected_by != run.data.tags.get(SELECTED_BY_TAG):
+        store.client.set_tag(run.info.run_id, SELECTED_BY_TAG, row.selected_by)
 
 
 def _log_record(store: Store, run: Run, row: LeaderboardRow) -> None:

@@ -23,7 +23,7 @@ from harness.utils.files import link_or_copy
 from harness.utils.temporary import create_temporary_directory
 
 _RUN_MODEL_NAME = "model"
-_SHARED_METRICS = re.compile(r"(val|cv|test)_(score|f1)")
+_SHARED_METRICS = re.compile(r"(val|cv|test)_(score|f1)|selection_score")
 
 
 def log_model(experiment: Experiment, run: Run, row: LeaderboardRow) -> None:

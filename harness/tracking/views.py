@@ -7,6 +7,7 @@ from typing import Any
 from harness.core.metrics import get_sign
 from harness.results.leaderboard import Leaderboard
 from harness.tracking.experiment import RANK_METRIC, RECOMMENDED_TAG, TASK_TAG, Experiment
+from harness.tracking.finalists import SELECTED_BY_TAG, SELECTION_METRIC
 
 _VIEW_TAG_PREFIX = "mlflow.sharedViewState."
 
@@ -40,6 +41,8 @@ def _build_leaderboard_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
     columns = [
         *_name_columns("metrics", RANK_METRIC),
         *_name_columns("tags", RECOMMENDED_TAG),
+        *_name_columns("metrics", SELECTION_METRIC),
+        *_name_columns("tags", SELECTED_BY_TAG),
         *_name_columns("metrics", f"cv_{suffix}", f"val_{suffix}", f"test_{suffix}"),
     ]
     attributes = _name_columns("attributes", "Description", "Dataset", "Models")
@@ -66,7 +69,7 @@ def _build_state(
         "searchFilter": condition,
         "selectedColumns": narrow_columns + wide_columns,
         "columnOrder": [*narrow_columns, "duration", *wide_columns],
-        "columnWidths": dict.fromkeys(narrow_columns, 95),
+        "columnWidths": {column: max(95, 7 * len(column)) for column in narrow_columns},
     }
 
 

@@ -97,6 +97,8 @@ def test_task_opens_on_its_ranked_systems_with_scores_data_and_descriptions(page
     assert_column(page, "attributes.`Dataset`", [f"toy ({rows[0].task.data})"] * 2)
     assert_column(page, "attributes.`Description`", ["is the best of 12", "is the best of 1"])
     assert_column(page, "tags.`recommended`", ["true", "-"])
+    assert_column(page, "tags.`selected_by`", ["cv", "cv"])
+    assert_column(page, "metrics.`selection_score`", [str(row.selection_score)[:6] for row in rows])
     duration = page.locator('[row-index="0"] [col-id="duration"]').inner_text()
     assert pd.Timedelta(duration).total_seconds() == pytest.approx(rows[0].seconds, abs=0.06)
 
