@@ -18,7 +18,7 @@ from harness.tables.limits import MAX_FILE_BYTES
 from harness.tables.table import MalformedRowError, RowSource, Table, validate_table
 from harness.utils.errors import HarnessError
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+_STRING = r'"(?:[^"\\]|\\.)*"'
 _JSON_START = re.compile(
     rf"[\s\[]*\{{\s*{_STRING}\s*:"
     rf"|\s*\[[\s\[]*(?:[-\d.]+\s*,\s*)*{_STRING}\s*[,\]]"

@@ -2,10 +2,11 @@
 
 import csv
 import io
-import re
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
+
+import regex
 
 from harness.tables.columns import TableRequest, normalize_text_key, parse_column_index
 from harness.tables.headers import COMMON_COLUMN_NAME, MAX_TITLE_ROWS, NumberedRow
@@ -46,9 +47,9 @@ def find_header(request: TableRequest, sample: str, delimiter: str) -> NumberedR
 
 def is_single_quoted(sample: str, delimiter: str) -> bool:
     """Whether every line after the first, which may be a header, has a cell in single quotes."""
-    boundary = "\n" if delimiter == NO_DELIMITER else re.escape(delimiter)
+    boundary = "\n" if delimiter == NO_DELIMITER else regex.escape(delimiter)
     # A cell in double quotes is matched too, so that single quotes inside it are skipped.
-    quoted_cell = re.compile(
+    quoted_cell = regex.compile(
         rf"""(?<![^{boundary}])(["'])(?:\\\1(?!$|{boundary})|\1\1|(?!\1).)*+\1(?![^{boundary}])"""
     )
     lines = [line for line in sample.split("\n")[:-1] if line.strip()]

@@ -19,8 +19,8 @@ _ELEMENT_NAMES = (
 )
 # Known names and name=value attributes only, so that "<user>" and "a<b and c>d" remain. No match
 # extends past the next "<", which keeps the search linear.
-_ATTRIBUTE = r"""[\w:-]++=(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)"""
-_TAG = re.compile(rf"</?(?:{_ELEMENT_NAMES})(?:\s++{_ATTRIBUTE})*+\s*+/?>", re.IGNORECASE)
+_ATTRIBUTE = r"""[\w:-]+=(?:"[^"<]*"|'[^'<]*'|[^\s"'<>]+)"""
+_TAG = re.compile(rf"</?(?:{_ELEMENT_NAMES})(?:\s+{_ATTRIBUTE})*\s*/?>", re.IGNORECASE)
 _C1_CONTROL = re.compile(r"[\x80-\x9f]")
 
 

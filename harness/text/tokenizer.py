@@ -56,8 +56,8 @@ _TEXT_PATTERNS = {
 # Most chunks are an ASCII word, hashtag or mention, followed by punctuation that no pattern above
 # joins to it. These skip the scan, which tries every pattern at each token.
 _SIMPLE_CHUNK = re.compile(
-    r"(?:(?P<word>(?!URL)[A-Za-z]++)|#(?P<hashtag>[A-Za-z]++)|@(?!USER_)\w++)"
-    r'(?P<punctuation>[.,!?:")…]*+)',
+    r"(?:(?P<word>(?!URL)[A-Za-z]+)|#(?P<hashtag>[A-Za-z]+)|@(?!USER_)\w+)"
+    r'(?P<punctuation>[.,!?:")…]*)',
     re.ASCII,
 )
 
