@@ -119,7 +119,7 @@ def score(
         task: The task's name.
         file: A file or DataFrame of ids and labels, in any order. Without ids, a label or a row of
             probabilities for each test text, in their order.
-        name: Add it to the leaderboard under this name, replacing an earlier entry.
+        name: Add it to the leaderboard under this name. An earlier entry is superseded.
         layout: How to read `file`, where that is not to be detected.
         workspace: The directory for results, or a `Workspace`.
 

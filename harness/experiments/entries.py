@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import numpy as np
+
 from harness.datasets.submissions import read_submission
 from harness.datasets.task import Task
 from harness.experiments.publishing import open_results
@@ -36,18 +38,33 @@ def score_submission(
         return LeaderboardRow(
             record.with_test(evaluator.gold.evaluate(predictions)), evaluator.metadata
         )
-    if check_row_name(title, "entry", task, workspace):
-        print_message(f"This replaces the earlier entry called {title}.")
-    record = open_results(task, workspace, keep_systems=True).save_record(record, predictions)
+    check_row_name(title, "entry", task, workspace)
+    evaluator = open_results(task, workspace, keep_systems=True)
+    entries = [other for other in evaluator.store.read_records() if other.system == title]
+    latest = max(entries, key=lambda entry: entry.created, default=None)
+    if latest and _has_predictions(latest, predictions, evaluator):
+        record = latest
+    elif latest:
+        print_message(
+            f"This replaces the entry called {title}. Its earlier score is kept among the "
+            f"superseded results in {evaluator.store.directory / 'README.md'}."
+        )
+    record = evaluator.save_record(record, predictions)
     write_leaderboard(workspace)
     return LeaderboardRow(record, evaluator.metadata)
 
 
-def check_row_name(name: str, kind: RecordKind, task: Task, workspace: Workspace) -> bool:
-    """Refuse the name of another kind of row, and return whether a row of `kind` has it."""
+def _has_predictions(entry: ResultRecord, expected: Predictions, evaluator: TestEvaluator) -> bool:
+    stored = Predictions.load(evaluator.store.get_predictions_path(entry))
+    return stored is not None and all(
+        map(np.array_equal, vars(stored).values(), vars(expected).values())
+    )
+
+
+def check_row_name(name: str, kind: RecordKind, task: Task, workspace: Workspace) -> None:
+    """Refuse an empty `name`, and that of an architecture or of another `kind` of row."""
     records = ResultStore(workspace, task.name).read_records()
     kinds = {record.kind for record in records if record.system == name}
     is_reserved = re.split("[/@]", name)[0] in registry.discover_architectures(workspace)
     if not name or is_reserved or kinds - {kind}:
         raise HarnessError(f"--name must not be empty or a system's name, as {name!r} is.")
-    return bool(kinds)

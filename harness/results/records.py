@@ -265,7 +265,8 @@ class ResultRecord(VersionedDocument, frozen=True):
     @property
     def model_identity(self) -> tuple[str | None, list[str]]:
         """Distinguishes the models that one configuration gives on different hardware."""
-        return self.finalist, [seed.validation.identity for seed in self.seeds[:1]]
+        model_key = self.key if self.kind == "entry" else self.finalist
+        return model_key, [seed.validation.identity for seed in self.seeds[:1]]
 
     def has_metric(self, metric: str) -> bool:
         """False if it was scored before the task had this scorer or metric of probabilities."""

@@ -80,6 +80,20 @@ def test_named_submission_is_ranked_and_can_be_compared(swept, gold, write_table
         harness.score("toy", path, name="counting", workspace=swept)
 
 
+def test_entry_with_other_predictions_keeps_the_earlier_score(workspace_root, gold, capsys):
+    labels = [label for _, label in gold]
+    first, second = labels[:70] + ["bad"] * 10, ["bad"] * 80
+    scores, notices = [], []
+    for predictions in (first, first, second, second):
+        result = harness.score("toy", predictions, name="Team 2", workspace=workspace_root)
+        scores.append(result["macro_f1"])
+        notices.append("replaces the entry" in capsys.readouterr().err)
+    assert notices == [False, False, True, False]
+    assert list(harness.leaderboard(workspace=workspace_root).test_f1) == [scores[-1]]
+    assert len(list(workspace_root.glob("results/toy/*.record.json"))) == 2
+    assert f"{scores[0]:.3f}" in (workspace_root / "results" / "toy" / "README.md").read_text()
+
+
 def test_test_set_and_labels_can_be_added_after_a_sweep(
     workspace_root, sweep, swept_once, gold, reviews, write_table, monkeypatch
 ):
