@@ -19,6 +19,7 @@ from harness.tables.layout import Column, Layout
 from harness.tables.limits import Limits
 from harness.tables.reader import open_lines, open_table
 from harness.tables.table import MalformedRowError, Table
+from harness.tables.writer import unescape_csv_formula
 from harness.utils.errors import HarnessError, format_truncated_list
 
 MAX_EXTRA_ROWS = 200_000  # beyond two for each id, as in a double-spaced file
@@ -151,7 +152,7 @@ class LabelFileReader:
     def _has_only_data(self, table: Table, id_column: Column | None) -> bool:
         """Whether a table that was read without a header has neither one nor undeclared ids."""
         if id_column is not None:
-            return next(table.iter_rows([id_column]))[1][0].strip() in self._known_ids
+            return self._parse_id(next(table.iter_rows([id_column]))[1][0]) in self._known_ids
         rows = [cells[0] for _, cells in table.iter_rows([0])]
         tokens = set(re.split(r'[\s,;|"{}]+', " ".join(rows)))  # a line may be a whole row
         has_ids = 2 * len(tokens & self._known_ids - self._label_keys) > len(self.ids)
@@ -170,7 +171,9 @@ class LabelFileReader:
         for line, values in table.iter_rows(columns, id_column=id_column):
             cells = dict(zip(columns, values, strict=True))
             label = merge_label_cells(names, [cells[column] for column in label_columns])
-            ids += [cells[column].strip() for column in id_columns]
+            if self.task_columns is not None and normalize_label(label) not in self._label_keys:
+                label = unescape_csv_formula(label)
+            ids += [self._parse_id(cells[column]) for column in id_columns]
             rows.append(LabelRow(line, label, {k: cells[c] for k, c in extra_columns.items()}))
         reader = self if label_columns else replace(self, labels=())
         if id_columns:
@@ -183,6 +186,11 @@ class LabelFileReader:
             lines = range(1, len(self.ids) + 1)
             rows = [rows_by_line.get(line, LabelRow(line, "", blank_cells)) for line in lines]
         return LabelFile(reader._match_lines(path, rows), table.layout, columns, False)
+
+    def _parse_id(self, cell: str) -> str:
+        """Remove the escape that `predict` and `export-texts` add for spreadsheets."""
+        row_id = cell.strip()
+        return row_id if row_id in self._known_ids else unescape_csv_formula(row_id)
 
     def _get_limits(self, path: Path) -> Limits:
         return replace(Limits.from_file(path), max_rows=2 * len(self._known_ids) + MAX_EXTRA_ROWS)
@@ -225,7 +233,7 @@ class LabelFileReader:
 
     def _is_data(self, cells: Sequence[str]) -> bool:
         return any(
-            cell.strip() in self._known_ids or normalize_label(cell) in self._label_keys
+            self._parse_id(cell) in self._known_ids or normalize_label(cell) in self._label_keys
             for cell in cells
         )
 
@@ -234,7 +242,7 @@ class LabelFileReader:
         label_names = set(map(table.get_column_name, label_columns))
         for column in range(table.width):
             if table.get_column_name(column) not in label_names:
-                values = {cell.strip() for _, (cell,) in table.iter_rows([column])}
+                values = {self._parse_id(cell) for _, (cell,) in table.iter_rows([column])}
                 if 2 * len(values & self._known_ids) > len(self.ids):
                     return column
         return None

@@ -218,3 +218,8 @@ def escape_csv_formula(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell):
         return f"'{cell}"
     return cell
+
+
+def unescape_csv_formula(cell: str) -> str:
+    """Return the text for which `escape_csv_formula` gives `cell`."""
+    return cell[1:] if cell[:1] == "'" and _FORMULA.match(cell, 1) else cell

@@ -127,3 +127,22 @@ def test_a_withheld_test_set_stays_unscored(workspace_root, sweep):
     harness.add_task("toy", test=workspace_root / "test.csv", update=True, workspace=workspace_root)
     assert harness.leaderboard(workspace=workspace_root).test_f1.isna().all()
     assert sweep().test_f1.notna().all()
+
+
+def test_escaped_ids_and_labels_are_read_back(workspace_root, sweep, reviews, write_table):
+    options = {"workspace": workspace_root}
+    files = {}
+    for seed, split in enumerate(["train", "test"]):
+        rows = enumerate(reviews(60, seed, labels=("-ve", "+ve")))
+        rows = [("-+=@"[index % 4] + row_id, *cells) for index, (row_id, *cells) in rows]
+        files[split] = write_table(workspace_root / f"{seed}.csv", [("id", "text", "label"), *rows])
+    harness.add_task("signs", **files, text="text", label="label", **options)
+    expected = sweep("signs", trials=1, seeds=1).test_f1.item()
+    answers = {split: workspace_root / f"{split}-answers.csv" for split in ("validation", "test")}
+    for split, path in answers.items():
+        harness.export_texts("signs", split, workspace_root / f"{split}-texts.csv", **options)
+        harness.predict("signs", workspace_root / f"{split}-texts.csv", path, **options)
+    assert "\n'-r1-0,'" in answers["test"].read_text()
+    assert harness.score("signs", answers["test"], **options)["macro_f1"] == expected
+    row = harness.import_predictions("signs", "copy", **answers, **options)
+    assert row.test_f1.item() == expected
