@@ -70,8 +70,8 @@ class _SampleAnalyzer:
 
     def build_table(self) -> TomlTable:
         self._assign_named_columns()
-        self._assign_id_column()
         self._assign_collections_and_texts()
+        self._assign_id_column()
         self._assign_unnamed_numbers()
         self._assign_label_column()
         self._assign_constants()

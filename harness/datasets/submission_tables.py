@@ -10,6 +10,8 @@ import numpy as np
 from harness.core.metrics import Array
 from harness.core.targets import TargetType
 from harness.datasets.labels import index_labels, normalize_label
+from harness.datasets.rows import get_columns
+from harness.datasets.slices import get_source_table
 from harness.datasets.submission_format import (
     SubmissionColumn,
     SubmissionFormat,
@@ -95,7 +97,31 @@ def build_submission_table(
         rows=zip(*values, strict=True),
         has_header=submission.header,
         escape_formulas=False,
+        quotes_cells=not _can_omit_quotes(task, values, output_format),
     )
+
+
+def _can_omit_quotes(task: Task, values: list[list[Any]], output_format: OutputFormat) -> bool:
+    """Whether a TSV that echoes the texts can be read as the test file is, without added quotes."""
+    if output_format.table_suffix != ".tsv" or output_format.delimiter not in (None, "\t"):
+        return False
+    origins = get_submitted_items(task).origins
+    tables = [get_source_table(task, index) for index in {item.source_index for item in origins}]
+    is_quoted = any(table.layout.quoting is not False for table in tables)
+    needs_quotes = re.compile(r'[\t\n]|^"' if is_quoted else r"[\t\n]")
+    has_texts = any(column.value == "text" for column in task.spec.submission.columns)
+    return has_texts and not any(needs_quotes.search(str(x)) for cells in values for x in cells)
+
+
+def _read_verbatim_texts(task: Task, items: Split) -> list[str]:
+    """Return the text cells of `items`, with the outer spaces that `items.texts` lacks."""
+    texts: dict[tuple[int, int], str] = {}
+    for index in {origin.source_index for origin in items.origins}:
+        source_table = task.file_summaries[index].source_table
+        columns = get_columns(task.spec, source_table.source, "text")
+        rows = source_table.table.iter_rows(columns, text_columns=columns)
+        texts |= {(index, line): text for line, (text,) in rows}
+    return [texts[origin] for origin in items.origins]
 
 
 class _ColumnFormatter:
@@ -122,7 +148,7 @@ class _ColumnFormatter:
             case "id":
                 return [_convert_text(row_id, column) for row_id in self._items.ids]
             case "text":
-                return self._items.texts
+                return _read_verbatim_texts(self._task, self._items)
             case "label" | "labels":
                 return self._list_labels(column)
             case "probabilities":

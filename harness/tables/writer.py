@@ -37,6 +37,8 @@ class OutputTable:
     """Applies to CSV, TSV and xlsx. The other formats always name their columns."""
     escape_formulas: bool = True
     """Applies to CSV and TSV. The other formats have typed values."""
+    quotes_cells: bool = True
+    """Applies to CSV and TSV. If False, no cell may contain the delimiter or a line break."""
     extra_zip_members: Mapping[str, str] = field(default_factory=dict)
 
     def iterate_flat_rows(self) -> Iterable[Sequence[Any]]:
@@ -57,11 +59,11 @@ def _serialize_collection(value: object) -> object:
 
 
 def _write_delimited(table: OutputTable, stream: TextIO, delimiter: str) -> None:
-    if delimiter == NO_DELIMITER:
-        stream.writelines(f"{cell}\n" for (cell,) in table.iterate_with_header())
+    rows = table.iterate_with_header()
+    if delimiter == NO_DELIMITER or not table.quotes_cells:
+        stream.writelines(delimiter.join(map(str, row)) + "\n" for row in rows)
         return
     writer = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
-    rows = table.iterate_with_header()
     writer.writerows(map(_escape_row, rows) if table.escape_formulas else rows)
 
 

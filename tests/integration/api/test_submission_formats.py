@@ -166,6 +166,15 @@ def test_submission_has_the_format_of_the_sample(root, task, name, sample, expec
     assert submit_and_score(root, task, name) == expected
 
 
+@pytest.mark.parametrize("first_text", [" idiot you ", '"idiot" you', 'idiot "you"'])
+def test_echoed_text_is_written_as_given(root, first_text):
+    lines = f'text\tlevel_1\n{first_text}\tOFF\n  lovely "day" \tNOT\n'
+    (root / "echo.tsv").write_text(lines)
+    harness.add_task("single", test=root / "echo.tsv", update=True, workspace=root)
+    attach_sample(root, "single", "s.tsv", lines.replace("OFF", "NOT"))
+    assert submit_and_score(root, "single", "s.tsv") == lines
+
+
 def submit_exist_values(root, task, value):
     sample = [{"test_case": "EXIST2023", "id": "11", "value": value}]
     attach_sample(root, task, "s.json", json.dumps(sample, indent=2))
