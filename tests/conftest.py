@@ -10,16 +10,19 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import chdir, nullcontext, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
 import harness
+from harness.cli import main
 from harness.utils.files import build_sqlite_uri
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -147,9 +150,24 @@ class Cli:
         return json.loads(self(*arguments, "--json", cwd=cwd, **options).stdout)
 
 
+class InProcessCli(Cli):
+    """Runs the command in the test's process, which has already imported the libraries."""
+
+    def __call__(self, *arguments, cwd, code=0, stdin=None):
+        with chdir(cwd), mock.patch("harness.cli.interrupts.handle_interrupts", nullcontext):
+            result = CliRunner().invoke(main, [*map(str, arguments)], stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.stderr
+        return subprocess.CompletedProcess(arguments, code, result.stdout, result.stderr)
+
+
 @pytest.fixture(scope="session")
 def cli():
     return Cli()
+
+
+@pytest.fixture(scope="session")
+def in_process_cli():
+    return InProcessCli()
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,8 @@
 """The workspaces in `compatibility/` that earlier releases wrote, and their outputs."""
 
 import json
-import tarfile
+import lzma
+import subprocess
 from functools import cache
 from pathlib import Path
 
@@ -17,9 +18,16 @@ SCORE_COLUMNS += ["val_score", "test_score", "cv_score", "cv_f1", "cv_low", "cv_
 
 def extract_workspace(version, parent_directory):
     """Extract the workspace of format `version`, to another path than it was written at."""
-    with tarfile.open(FIXTURE_DIRECTORY / f"format_{version}.tar.xz") as archive:
-        archive.extractall(parent_directory / "workspace", filter="data")
-    return parent_directory / "workspace"
+    directory = parent_directory / "workspace"
+    directory.mkdir(parents=True)
+    # `tarfile` takes several times as long.
+    subprocess.run(["tar", "-xf", "-"], input=_read_archive(version), cwd=directory, check=True)
+    return directory
+
+
+@cache
+def _read_archive(version):
+    return lzma.decompress((FIXTURE_DIRECTORY / f"format_{version}.tar.xz").read_bytes())
 
 
 @cache

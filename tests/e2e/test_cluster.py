@@ -38,7 +38,7 @@ def list_trial_results(workspace_root):
 
 
 def test_results_equal_local_ones_when_workers_join_and_die(
-    cluster, cli, workspace_root, new_workspace, wait_until
+    cluster, cli, in_process_cli, workspace_root, new_workspace, wait_until
 ):
     address, start_worker = cluster
     first, first_log = start_worker("first")
@@ -56,15 +56,15 @@ def test_results_equal_local_ones_when_workers_join_and_die(
     assert all(log.read_text() for log in logs)
 
     local_workspace = new_workspace()
-    [row] = cli.json(*GRID_SWEEP, cwd=local_workspace)
+    [row] = in_process_cli.json(*GRID_SWEEP, cwd=local_workspace)
     assert list_trial_results(workspace_root) == list_trial_results(local_workspace)
     assert harness.leaderboard(workspace=workspace_root).test_f1[0] == row["test_f1"]
 
 
-def test_dry_run_measures_time_on_cluster_workers(cluster, cli, workspace_root):
+def test_dry_run_measures_time_on_cluster_workers(cluster, in_process_cli, workspace_root):
     address, start_worker = cluster
     _, log = start_worker("only")
-    [row] = cli.json(*GRID_SWEEP, "--cluster", address, "--dry-run", cwd=workspace_root)
+    [row] = in_process_cli.json(*GRID_SWEEP, "--cluster", address, "--dry-run", cwd=workspace_root)
     assert row["seconds"] > 0 and len(log.read_text().split()) == 2
 
 

@@ -23,9 +23,9 @@ def list_trial_results(workspace_root):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(new_workspace, cli):
+def undisturbed(new_workspace, in_process_cli):
     workspace_root = new_workspace()
-    [row] = cli.json(*GRID_SWEEP, cwd=workspace_root)
+    [row] = in_process_cli.json(*GRID_SWEEP, cwd=workspace_root)
     return list_trial_results(workspace_root), row["test_f1"]
 
 
@@ -53,7 +53,7 @@ def has_exited(process):
 
 
 def test_killed_sweep_resumes_without_losing_or_duplicating_trials(
-    training, cli, workspace_root, undisturbed, mlflow_runs, wait_until, tmp_path
+    training, in_process_cli, workspace_root, undisturbed, mlflow_runs, wait_until, tmp_path
 ):
     def has_started_second_run():
         epoch_counts = Counter((tmp_path / "epochs").read_text().split())
@@ -74,7 +74,7 @@ def test_killed_sweep_resumes_without_losing_or_duplicating_trials(
         stored_trials = set(list_trial_results(workspace_root))
         assert previous_trials < stored_trials < set(undisturbed[0])
 
-    [row] = cli.json(*GRID_SWEEP, cwd=workspace_root)
+    [row] = in_process_cli.json(*GRID_SWEEP, cwd=workspace_root)
     assert (list_trial_results(workspace_root), row["test_f1"]) == undisturbed
     _, parents, children = mlflow_runs(workspace_root)
     assert (len(parents), len(children)) == (1, 24)
@@ -135,7 +135,9 @@ def test_concurrent_sweeps_of_two_tasks_keep_both_rows(cli, workspace_root):
     assert sorted(harness.leaderboard(check=True, workspace=workspace_root).task) == ["demo", "toy"]
 
 
-def test_full_disk_raises_and_leaves_the_study_resumable(cli, workspace_root, sweep, undisturbed):
+def test_full_disk_raises_and_leaves_the_study_resumable(
+    cli, in_process_cli, workspace_root, sweep, undisturbed
+):
     sweep(trials=1, seeds=0)
     size = (workspace_root / ".harness" / "tasks" / "toy" / "studies.db").stat().st_size
 
@@ -146,5 +148,5 @@ def test_full_disk_raises_and_leaves_the_study_resumable(cli, workspace_root, sw
         "Cannot store"
         in cli(*GRID_SWEEP, cwd=workspace_root, code=2, preexec_fn=limit_file_size).stderr
     )
-    [row] = cli.json(*GRID_SWEEP, cwd=workspace_root)
+    [row] = in_process_cli.json(*GRID_SWEEP, cwd=workspace_root)
     assert (row["trials"], row["test_f1"]) == (24, undisturbed[1])

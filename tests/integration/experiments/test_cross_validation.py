@@ -115,10 +115,12 @@ def test_an_interrupted_successor_leaves_the_cross_validated_row(
     assert sweep(**options, trials=4).cv_f1.item() > first.cv_f1.item()
 
 
-def test_record_gains_folds_in_a_fresh_clone(workspace_root, sweep, swept_once, cli):
+def test_record_gains_folds_in_a_fresh_clone(workspace_root, sweep, swept_once, in_process_cli):
     assert sweep(trials=12, seeds=3, folds=0).cv_score.isna().all()
     shutil.rmtree(workspace_root / ".harness")
-    [row] = cli.json("cross-validate", "--task", "toy", "--workers", 1, cwd=workspace_root)
+    [row] = in_process_cli.json(
+        "cross-validate", "--task", "toy", "--workers", 1, cwd=workspace_root
+    )
     expected = harness.leaderboard(workspace=swept_once).set_index("system").loc["counting"]
     assert (row["cv_score"], row["test_f1"]) == (expected.cv_score, expected.test_f1)
     assert harness.runs("toy", workspace=workspace_root).empty

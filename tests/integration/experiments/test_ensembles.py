@@ -41,11 +41,13 @@ def test_ensemble_weights_each_system_equally(swept, sweep):
     assert verdict == "better"
 
 
-def test_nested_ensemble_is_submitted_refitted_and_logged(swept, cli, mlflow_runs, tmp_path):
+def test_nested_ensemble_is_submitted_refitted_and_logged(
+    swept, in_process_cli, mlflow_runs, tmp_path
+):
     from mlflow import pyfunc
 
     harness.ensemble("toy", "counting", name="seeds", workspace=swept)
-    [row] = cli.json("thresholds", "--task", "toy", "ensemble/seeds", cwd=swept)
+    [row] = in_process_cli.json("thresholds", "--task", "toy", "ensemble/seeds", cwd=swept)
     assert (row["system"], row["seeds"]) == ("thresholds/ensemble/seeds", 1)
     out = tmp_path / "out.csv"
     harness.submit("toy", out, system=row["system"], workspace=swept)
@@ -77,14 +79,14 @@ def test_ensemble_is_unchanged_by_replaced_members_until_it_is_replaced(swept, s
     assert len(predict_with_each_seed(swept, "thresholds/counting")) == 2
 
 
-def test_commands_in_the_missing_model_error_rebuild_the_ensemble(swept, cli):
+def test_commands_in_the_missing_model_error_rebuild_the_ensemble(swept, in_process_cli):
     harness.ensemble("toy", ["counting", "majority"], name="both", workspace=swept)
     before = harness.load("toy", "ensemble/both", workspace=swept).probabilities(TEXTS)
     shutil.rmtree(swept / ".harness")
     with pytest.raises(HarnessError, match="not in this workspace") as error:
         harness.load("toy", "ensemble/both", workspace=swept)
     for command in str(error.value).splitlines()[1:]:
-        cli(*shlex.split(command)[1:], cwd=swept)
+        in_process_cli(*shlex.split(command)[1:], cwd=swept)
     after = harness.load("toy", "ensemble/both", workspace=swept).probabilities(TEXTS)
     np.testing.assert_array_equal(before, after)
 

@@ -133,7 +133,7 @@ def test_a_dropped_connection_is_a_clear_error(hub, cli, tmp_path):
     assert "Cannot load the encoder lab/tiny" in result.stderr
 
 
-def test_damaged_weights_are_a_clear_error(hub, cli, tmp_path):
+def test_damaged_weights_are_a_clear_error(hub, in_process_cli, tmp_path):
     (hub.directory / "model.safetensors").write_bytes(b"truncated")
-    result = cli("fetch", "--encoder", hub.directory, cwd=tmp_path, code=2)
+    result = in_process_cli("fetch", "--encoder", hub.directory, cwd=tmp_path, code=2)
     assert "Cannot load the encoder" in result.stderr

@@ -10,14 +10,16 @@ from harness.results.store import ResultStore
 
 
 @pytest.mark.all_outputs
-def test_markup_in_a_name_is_escaped_in_the_terminal_and_in_plots(swept, cli):
+def test_markup_in_a_name_is_escaped_in_the_terminal_and_in_plots(swept, in_process_cli):
     harness.submit("toy", swept / "submission.csv", workspace=swept)
     name = "[bold]=a|b `c` <script>x</script> [y](z) 50% & $_^{#} ~\\ *d*[/] $\\frac$ \x1b[2J"
     harness.score("toy", swept / "submission.csv", name=name, workspace=swept)
-    assert name.replace("\x1b", "\\x1b") in cli("leaderboard", cwd=swept).stdout
+    assert name.replace("\x1b", "\\x1b") in in_process_cli("leaderboard", cwd=swept).stdout
 
 
-def test_records_hold_no_text_and_the_page_is_checked_from_them_alone(swept, tmp_path, cli):
+def test_records_hold_no_text_and_the_page_is_checked_from_them_alone(
+    swept, tmp_path, in_process_cli
+):
     clone = tmp_path / "clone"
     shutil.copytree(swept / "results", clone / "results")
     shutil.copy(swept / "leaderboard.md", clone)
@@ -27,11 +29,13 @@ def test_records_hold_no_text_and_the_page_is_checked_from_them_alone(swept, tmp
     next(clone.rglob("majority*")).unlink()
     assert (
         "leaderboard.md, results/toy/README.md, results/toy/scores.png"
-        in cli("leaderboard", "--check", cwd=clone, code=2).stderr
+        in in_process_cli("leaderboard", "--check", cwd=clone, code=2).stderr
     )
 
 
-def test_in_a_fresh_clone_rows_survive_and_the_page_s_command_retrains_a_model(swept, sweep, cli):
+def test_in_a_fresh_clone_rows_survive_and_the_page_s_command_retrains_a_model(
+    swept, sweep, in_process_cli
+):
     for directory in (".harness", "mlflow"):
         shutil.rmtree(swept / directory)
     before = harness.leaderboard(workspace=swept)
@@ -43,7 +47,8 @@ def test_in_a_fresh_clone_rows_survive_and_the_page_s_command_retrains_a_model(s
         line for line in page.splitlines() if line.startswith("harness sweep --task toy --arch c")
     )
     assert (
-        "stays with an earlier sweep (12 trials" in cli(*shlex.split(command)[1:], cwd=swept).stderr
+        "stays with an earlier sweep (12 trials"
+        in in_process_cli(*shlex.split(command)[1:], cwd=swept).stderr
     )
     assert harness.leaderboard(workspace=swept).equals(before)
     retrained = [json.loads(path.read_text()) for path in swept.glob("results/toy/counting*")]

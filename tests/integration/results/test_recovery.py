@@ -31,7 +31,7 @@ def test_sweeps_with_other_settings_keep_their_rows(workspace_root, sweep, worse
     assert difference == pytest.approx(rows.test_f1[3] - rows.test_f1[4])
 
 
-def test_failed_system_sets_the_exit_status(workspace_root, cli):
+def test_failed_system_sets_the_exit_status(workspace_root, in_process_cli):
     arguments = [
         "sweep",
         "--task",
@@ -43,7 +43,9 @@ def test_failed_system_sets_the_exit_status(workspace_root, cli):
         "--trials",
         1,
     ]
-    rows = cli.json(*arguments, "--set", "fault=memory", "--workers", 1, cwd=workspace_root, code=1)
+    rows = in_process_cli.json(
+        *arguments, "--set", "fault=memory", "--workers", 1, cwd=workspace_root, code=1
+    )
     majority, counting = rows
     assert (majority["system"], majority["error"], majority["rank"]) == ("majority", None, 1)
     assert counting["system"] == "counting" and "no room" in counting["error"]
