@@ -1,12 +1,29 @@
 """The Python and library versions that are recorded with a result."""
 
 import platform
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 
-_PACKAGES = ("sharedtask-harness", "torch", "numba", "numpy", "scikit-learn", "optuna", "mlflow")
+_DISTRIBUTIONS = (
+    "sharedtask-harness",
+    "torch",
+    "numba",
+    "numpy",
+    "scikit-learn",
+    "optuna",
+    "mlflow",
+)
 
 
 @cache
 def get_library_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+    """Return the versions by distribution name, omitting a distribution that is not installed.
+
+    Another distribution may provide its modules, as `mlflow-skinny` does for `mlflow`.
+    """
+    versions = {"python": platform.python_version()}
+    for name in _DISTRIBUTIONS:
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
