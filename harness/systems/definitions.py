@@ -84,13 +84,18 @@ def _find_nodes(value: Any, code: CodeType) -> list[ast.AST]:
     for node in _walk_source("".join(linecache.getlines(code.co_filename))):
         match node:
             case ast.ClassDef(name=value.__name__) if isinstance(value, type):
-                nodes += [node] if node.lineno <= line <= (node.end_lineno or 0) else []
+                # Python 3.14 compiles annotations to a method that starts where its class does.
+                nodes += [node] if _get_first_line(node) <= line <= (node.end_lineno or 0) else []
             case ast.FunctionDef(name=value.__name__) if not isinstance(value, type):
-                first_line = (node.decorator_list[0] if node.decorator_list else node).lineno
-                nodes += [node] if first_line == line else []
+                nodes += [node] if _get_first_line(node) == line else []
             case ast.Lambda() if value.__name__ == "<lambda>" and node.lineno == line:
                 nodes.append(node)
     return nodes
+
+
+def _get_first_line(node: ast.ClassDef | ast.FunctionDef) -> int:
+    """Return the line number at which a definition starts, including its decorators."""
+    return (node.decorator_list[0] if node.decorator_list else node).lineno
 
 
 def _find_classes_without_methods(cls: Any, namespace: dict[str, Any]) -> list[ast.AST]:

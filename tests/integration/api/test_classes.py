@@ -26,6 +26,26 @@ class WordBayes(harness.ScikitLearnPipeline):
     def build_estimator(config):
         return make_pipeline(CountVectorizer(stop_words=STOP), MultinomialNB(alpha=config["alpha"]))
 """
+FIELD_CLASSES = {
+    "dataclass": ("@dataclass\nclass Options:\n    size: int = 3", "Options().size"),
+    "frozen dataclass with slots": (
+        "@dataclass(frozen=True, slots=True)\nclass Options:\n    size: int = 3",
+        "Options().size",
+    ),
+    "default factory": (
+        "@dataclass\nclass Options:\n    size: int = field(default_factory=lambda: 3)",
+        "Options().size",
+    ),
+    "dataclass with a method": (
+        "@dataclass\nclass Options:\n    size: int = 1\n"
+        "    def triple(self) -> int:\n        return 3 * self.size",
+        "Options().triple()",
+    ),
+    "annotations": ("class Options:\n    size: int = 3", "Options.size"),
+    "named tuple": ("class Options(typing.NamedTuple):\n    size: int = 3", "Options().size"),
+    "typed dict": ("class Options(typing.TypedDict):\n    size: int", "Options(size=3)['size']"),
+    "enum": ("class Options(enum.IntEnum):\n    SIZE = 3", "Options.SIZE"),
+}
 
 
 @pytest.fixture
@@ -58,6 +78,19 @@ def test_the_module_has_what_the_class_uses_and_nothing_else(run_cells):
     assert (child.size, child.run()) == (2, namespace["Child"]().run())
     assert "import xml.dom.minidom" in source
     assert "secret" not in source and "sklearn" not in source
+
+
+@pytest.mark.parametrize("name", FIELD_CLASSES)
+def test_a_class_of_annotated_fields_is_written(run_cells, name):
+    """On Python 3.14, such a class has a method that the compiler generated."""
+    definition, expression = FIELD_CLASSES[name]
+    namespace = run_cells(
+        "import enum, typing\nfrom dataclasses import dataclass, field",
+        definition,
+        f"class Model:\n    def get_size(self) -> int:\n        return {expression}",
+    )
+    source = generate_module_source(namespace["Model"])
+    assert execute_source(source.encode(), "model.py").Model().get_size() == 3
 
 
 @pytest.mark.parametrize(
