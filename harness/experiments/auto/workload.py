@@ -1,13 +1,13 @@
 """Measures the machine and the task, so that a sweep's duration can be estimated before it runs."""
 
 import math
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import regex
 from threadpoolctl import threadpool_limits
 
 from harness.core.devices import DeviceOption
@@ -15,12 +15,10 @@ from harness.datasets.task import Task
 from harness.execution.capacity import compute_thread_count
 from harness.training.devices import resolve_device
 
-_ENGLISH_WORDS = frozenset(
-    {"the", "and", "you", "that", "it", "for", "with", "this", "are", "not", "have", "to", "is"}
-    | {"of", "they", "she", "what", "be", "but", "my", "your", "about", "how", "from"}
-)
-_MIN_ENGLISH_FRACTION = 0.07
+_MIN_ENGLISH_FRACTION = 0.75
 _SAMPLE_SIZE = 2000
+_TEXTS_PER_PASSAGE = 20
+"""A single short text has too few letters to identify its language."""
 _BYTES_PER_TOKEN = 4.4
 _MAX_TOKENS = 128
 _MATRIX_SIZE = 768
@@ -57,7 +55,7 @@ class Machine:
 
     @property
     def encoder_flops(self) -> float:
-        return max(self.cpu_flops, self.has_gpu * _GPU_SPEED_UP * self.core_flops)
+        return max(self.cpu_flops, _GPU_SPEED_UP * self.core_flops if self.has_gpu else 0)
 
 
 @dataclass(frozen=True)
@@ -89,7 +87,13 @@ def _estimate_token_count(texts: Sequence[str], max_tokens: float) -> float:
 
 
 def _is_english(texts: Sequence[str]) -> bool:
-    """Whether enough of the words are English function words."""
+    """Return whether most passages of a sample are English, by their character bigrams."""
+    import chardet  # slow to import
+
     sample = texts[:: max(1, len(texts) // _SAMPLE_SIZE)]
-    words = re.findall(r"[^\W\d_]+", " ".join(sample).lower())
-    return sum(word in _ENGLISH_WORDS for word in words) > _MIN_ENGLISH_FRACTION * len(words)
+    languages = []
+    for start in range(0, len(sample), _TEXTS_PER_PASSAGE):
+        passage = " ".join(sample[start : start + _TEXTS_PER_PASSAGE]).lower()
+        words = regex.findall(r"[\p{L}\p{M}]+", passage)
+        languages.append(chardet.detect(" ".join(words).encode())["language"])
+    return languages.count("en") > _MIN_ENGLISH_FRACTION * len(languages)
