@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit, softmax
 
+from harness.core.metrics import get_sign
 from harness.core.scoring import ScoredExamples
 from harness.core.strata import assign_stratified_folds
 from harness.core.targets import MultiLabel, SingleLabel, SoftLabel
@@ -88,3 +90,83 @@ def test_tuning_for_cross_entropy_recovers_a_distribution():
     biased = target_type.rescale(distributions, np.exp([0, 1]))
     scales = ThresholdTuner(target_type, "cross_entropy").tune_scales(biased, distributions)
     assert np.log(scales) == pytest.approx([0, -1], abs=0.06)
+
+
+def sample_task(target_type, example_count):
+    """Return (probabilities, targets) of a model with a different bias for each label."""
+    generator = np.random.default_rng(0)
+    label_count = len(target_type.labels)
+    logits = 2 * generator.normal(size=(example_count, label_count))
+    biased = logits + generator.normal(size=label_count)
+    if isinstance(target_type, MultiLabel):
+        return expit(biased), generator.random(logits.shape) < expit(logits)
+    noisy = logits + generator.gumbel(size=logits.shape)
+    targets = softmax(noisy, axis=1) if isinstance(target_type, SoftLabel) else noisy.argmax(axis=1)
+    return softmax(biased, axis=1), targets
+
+
+def tune_by_brute_force(target_type, metric, probabilities, targets):
+    """Coordinate ascent that rescales and scores the whole matrix for every candidate."""
+    candidates = np.linspace(-4, 4, 161)
+    log_scales = np.zeros(len(target_type.labels))
+    pass_count = 1 if isinstance(target_type, MultiLabel) else 2
+    for label in [*range(len(log_scales))] * pass_count:
+        scores = []
+        for candidate in candidates:
+            log_scales[label] = candidate
+            rescaled = target_type.rescale(probabilities, np.exp(log_scales))
+            examples = ScoredExamples.from_probabilities(target_type, targets, rescaled)
+            scores.append(get_sign(metric) * examples.compute_metric(metric))
+        smoothed = gaussian_filter1d(np.array(scores), 5)
+        log_scales[label] = min(candidates[smoothed >= smoothed.max() - 1e-9], key=abs)
+    return np.exp(log_scales)
+
+
+@pytest.mark.parametrize(
+    ("target_type", "metric"),
+    [
+        pytest.param(target_type, metric, id=f"{target_type.name}-{metric}")
+        for target_type in (cls(tuple("abcd")) for cls in (SingleLabel, MultiLabel, SoftLabel))
+        for metric in target_type.list_metrics()
+        if not metric.endswith((":a", ":c", ":d"))
+    ],
+)
+def test_scales_equal_those_of_a_brute_force_search(target_type, metric):
+    probabilities, targets = sample_task(target_type, 120)
+    probabilities[:3] = 0  # imported predictions may be missing, or certain
+    probabilities[3:7] = np.eye(4)
+    expected = tune_by_brute_force(target_type, metric, probabilities, targets)
+    actual = ThresholdTuner(target_type, metric).tune_scales(probabilities, targets)
+    np.testing.assert_allclose(actual, expected)
+
+
+class CountingArray(np.ndarray):
+    """Counts the elements that ufuncs read from it and from the arrays computed from it."""
+
+    read_count = 0
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        CountingArray.read_count += sum(map(np.size, inputs))
+        inputs = [np.asarray(x) if isinstance(x, CountingArray) else x for x in inputs]
+        if "out" in options:
+            options["out"] = tuple(map(np.asarray, options["out"]))
+        output = getattr(ufunc, method)(*inputs, **options)
+        return output.view(CountingArray) if isinstance(output, np.ndarray) else output
+
+
+@pytest.mark.parametrize(
+    ("target_class", "metric"),
+    [
+        *((MultiLabel, metric) for metric in ("macro_f1", "samples_f1", "cross_entropy")),
+        *((SingleLabel, metric) for metric in ("macro_f1", "cross_entropy")),
+    ],
+)
+def test_the_probabilities_that_are_read_grow_linearly_with_the_labels(target_class, metric):
+    read_counts = []
+    for label_count in (3, 12):
+        target_type = target_class(tuple(map(str, range(label_count))))
+        probabilities, targets = sample_task(target_type, 100)
+        CountingArray.read_count = 0
+        ThresholdTuner(target_type, metric).tune_scales(probabilities.view(CountingArray), targets)
+        read_counts.append(CountingArray.read_count)
+    assert 3 < read_counts[1] / read_counts[0] < 5
