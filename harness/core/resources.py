@@ -20,6 +20,8 @@ class ResourceReference(StrictModel, frozen=True):
     # Plots and MLflow runs hold hashes of records, which a new key would make stale.
     revision: str | None = Field(default=None, exclude_if=lambda revision: revision is None)
     """The commit on the Hub that the encoder was loaded from."""
+    is_directory: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Whether `source` is known to be a directory. Of an absolute one, it is the base name."""
 
     @property
     def kind(self) -> ResourceKind:
@@ -37,7 +39,10 @@ class ResourceReference(StrictModel, frozen=True):
 class VectorsReference(StrictModel, frozen=True):
     checksum: str
     argument: str
-    """The value of `--embeddings` that selects the vectors: a name or a path."""
+    """The value of `--embeddings` that selects the vectors: a name or a path.
+
+    Of a file outside the workspace it is the base name or, in format 2, the absolute path.
+    """
 
     @property
     def kind(self) -> ResourceKind:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from harness.core.contract import Architecture
@@ -9,8 +10,10 @@ from harness.core.resources import Reference, ResourceKind, ResourceReference, V
 from harness.datasets.task import Task
 from harness.datasets.task_file import TaskFile
 from harness.models.awd_lstm.store import LanguageModelStore
-from harness.models.transformer.sources import DEFAULT_ENCODER, find_encoder, get_encoder_path
+from harness.models.transformer.pretrained import DEFAULT_ENCODER
+from harness.models.transformer.sources import find_encoder, get_encoder_path
 from harness.storage.downloads import Download
+from harness.storage.locations import find_location, save_location
 from harness.storage.workspace import Workspace
 from harness.systems.resources import Resource, VectorsResource
 from harness.text.embeddings import VectorsFile, find_embeddings, find_vectors
@@ -84,7 +87,11 @@ class VectorsProvider(ResourceProvider[VectorsFile | None, VectorsReference]):
             return None
         vectors = source.load(self._workspace)
         suffix = self._get_name_suffix(source.name, vectors.checksum)
-        return _wrap_vectors(vectors, source.name + suffix, source.title + suffix, source.argument)
+        argument = source.argument
+        if Path(argument).is_absolute():
+            save_location(vectors.checksum, source.path, self._workspace)
+            argument = source.path.name
+        return _wrap_vectors(vectors, source.name + suffix, source.title + suffix, argument)
 
     def restore_resource(self, reference: VectorsReference, task: Task) -> Resource:
         name = reference.argument
@@ -93,7 +100,8 @@ class VectorsProvider(ResourceProvider[VectorsFile | None, VectorsReference]):
     def restore_vectors(self, reference: VectorsReference) -> Vectors:
         vectors = open_cached_vectors(reference.checksum, self._workspace.parsed_vectors)
         if vectors is None:
-            vectors = find_vectors(reference.argument, self._workspace).load(self._workspace)
+            source = find_location(reference.checksum, self._workspace) or reference.argument
+            vectors = find_vectors(str(source), self._workspace).load(self._workspace)
         if vectors.checksum != reference.checksum:
             raise HarnessError(
                 f"{reference.argument} has changed since the model was trained. "
@@ -135,7 +143,7 @@ class EncoderProvider(ResourceProvider[str, ResourceReference]):
 
     def load_resource(self, source: str, task: Task) -> Resource:
         print_message(f"Loading the encoder {source}. The first use downloads it.")
-        reference = find_encoder(source, self._workspace)
+        reference = find_encoder(source, self._workspace, self._keys_by_name)
         name = reference.name + self._get_name_suffix(reference.name, reference.key)
         return self.restore_resource(reference.model_copy(update={"name": name}), task)
 

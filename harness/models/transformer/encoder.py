@@ -19,7 +19,12 @@ from harness.models.transformer.serialization import (
     read_checksum,
     read_encoder,
 )
-from harness.models.transformer.tokenization import load_tokenizer, tokenize_texts
+from harness.models.transformer.tokenization import (
+    DEFAULT_URL_PLACEHOLDER,
+    URL_PLACEHOLDER_SETTING,
+    load_tokenizer,
+    tokenize_texts,
+)
 from harness.nn.kernels.arithmetic import IndexArray
 from harness.training import runtime
 from harness.training.devices import get_device_type
@@ -47,6 +52,7 @@ class Encoder:
         """What a saved model needs in order to load it again."""
         self.config = transformers.AutoConfig.for_model(**state.settings["config"])
         self.tokenizer = load_tokenizer(state.settings)
+        self.url_placeholder = state.settings.get(URL_PLACEHOLDER_SETTING, DEFAULT_URL_PLACEHOLDER)
         self.pad_token_id = self.config.pad_token_id or 0
         weights = {name: torch.from_numpy(array) for name, array in state.arrays.items()}
         with runtime.use_seed(0):
@@ -70,7 +76,9 @@ class Encoder:
         # The position ids of RoBERTa and its derivatives start at 2. XLNet's limit is -1.
         if (position_count := getattr(self.config, "max_position_embeddings", 514)) > 0:
             max_tokens = min(max_tokens, position_count - 2)
-        return tokenize_texts(self.tokenizer, texts, max_tokens, is_pair, self.pad_token_id)
+        return tokenize_texts(
+            self.tokenizer, texts, max_tokens, is_pair, self.pad_token_id, self.url_placeholder
+        )
 
     @torch.no_grad()
     def run_frozen_layers(self, tokens: Tensor, frozen_count: int) -> Tensor:

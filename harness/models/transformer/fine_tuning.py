@@ -8,7 +8,12 @@ import torch
 from torch import Tensor
 
 from harness.core.contract import Config, Data, OnEpoch
-from harness.models.transformer.classifier import PooledEncoder, Pooling, TransformerClassifier
+from harness.models.transformer.classifier import (
+    EncodedText,
+    PooledEncoder,
+    Pooling,
+    TransformerClassifier,
+)
 from harness.models.transformer.encoder import load_encoder
 from harness.nn.kernels.arithmetic import FloatArray
 from harness.training import runtime
@@ -56,6 +61,7 @@ class _EncoderTrainer(Trainer[TransformerClassifier]):
         self.classifier = TransformerClassifier(self.network, self.layout)
         texts = list_training_texts(data)
         self.texts = self.network.encode_texts([texts[i] for i in self.examples.text_indices])
+        self.uses_half_precision = _supports_half_precision(self.network, self.texts)
 
         optimizer = _create_optimizer(self.network)
         step_count = config["epochs"] * count_batches(len(self.texts), config["batch_size"])
@@ -74,7 +80,7 @@ class _EncoderTrainer(Trainer[TransformerClassifier]):
         return make_bucketed_batches(lengths, self.config["batch_size"], _LENGTH_JITTER)
 
     def train_batch(self, batch: Tensor) -> float:
-        with runtime.use_half_precision():
+        with runtime.use_half_precision(self.uses_half_precision):
             logits = self.network([self.texts[index] for index in batch.tolist()])
         loss = self.layout.compute_loss(logits, *self.examples.select_batch(batch))
         loss.backward()
@@ -83,11 +89,33 @@ class _EncoderTrainer(Trainer[TransformerClassifier]):
 
     def predict_validation(self, epoch_index: int) -> FloatArray:
         # Only the last epoch's probabilities must equal those of the saved model.
-        with runtime.use_half_precision(enabled=epoch_index + 1 < self.config["epochs"]):
+        is_last_epoch = epoch_index + 1 == self.config["epochs"]
+        with runtime.use_half_precision(self.uses_half_precision and not is_last_epoch):
             return self.classifier.probabilities(self.validation_texts)
 
     def create_checkpoint(self) -> TransformerClassifier:
         return self.classifier
+
+
+def _supports_half_precision(network: PooledEncoder, texts: Sequence[EncodedText]) -> bool:
+    """Return whether the device has bfloat16, and a padded batch gives finite gradients in it.
+
+    Some encoders, such as DeBERTa v1 and BigBird, raise under autocast.
+    """
+    if not runtime.has_bfloat16():
+        return False
+    by_length = sorted(texts, key=lambda text: len(text.tokens))
+    try:
+        with runtime.use_seed(0), runtime.use_deterministic_backends():
+            with runtime.use_half_precision():
+                logits = network([by_length[0], by_length[-1]])
+            logits.sum().backward()
+        gradients = (parameter.grad for parameter in network.parameters())
+        return all(gradient.isfinite().all() for gradient in gradients if gradient is not None)
+    except RuntimeError:
+        return False
+    finally:
+        network.zero_grad()
 
 
 def _create_optimizer(network: PooledEncoder) -> torch.optim.AdamW:

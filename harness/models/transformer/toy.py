@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from harness.models.transformer.pretrained import pack_encoder
 from harness.models.transformer.serialization import import_transformers, write_encoder
-from harness.models.transformer.sources import pack_encoder
 from harness.training.runtime import use_seed
 
 _SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]

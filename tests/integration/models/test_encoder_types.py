@@ -1,5 +1,6 @@
 """Tiny random encoders of the types that are used on shared tasks, with their own tokenizers."""
 
+import base64
 import io
 import json
 import shutil
@@ -13,12 +14,16 @@ import transformers
 from harness import Data, FrozenEncoder, HarnessError, Workspace
 from harness.architectures.transformer import Transformer
 from harness.core.contract import Examples
+from harness.core.resources import ResourceReference
 from harness.core.space import get_defaults
 from harness.models.transformer.encoder import load_encoder
+from harness.models.transformer.pretrained import read_pretrained
+from harness.models.transformer.serialization import read_encoder
 from harness.models.transformer.sources import find_encoder, get_encoder_path
 from harness.models.transformer.toy import build_toy_model
 from harness.storage.array_cache import get_cache_directory, use_array_cache
 from harness.text.pairs import join_pair
+from harness.training import runtime
 
 TEXTS = ["tea and cake", "rain", "the cake was lovely today", "awful rain and cold soup"] * 2
 EXAMPLES = Examples(TEXTS, np.array([0, 1] * 4))
@@ -32,6 +37,11 @@ DEBERTA_V3 = {
     "share_att_key": True,
     "type_vocab_size": 0,
 }
+BERTWEET_MERGES = [
+    f"{word[:index]} {word[index]}{'</w>' if index == len(word) - 1 else ''}"
+    for word in ("tea", "HTTPURL", "@USER")
+    for index in range(1, len(word))
+]
 
 
 def write_word_pieces(directory):
@@ -73,8 +83,9 @@ def write_xlm_tokenizer(directory):
 def write_bertweet_tokenizer(directory):
     letters = sorted(set("".join(TEXTS)) - {" "})
     words = [*letters, *(f"{letter}@@" for letter in letters), "tea", "te@@", "!"]
+    words += ["HTTPURL", "@USER"]
     (directory / "vocab.txt").write_text("".join(f"{word} 1\n" for word in words))
-    (directory / "bpe.codes").write_text("t e 9\nte a</w> 8\n")
+    (directory / "bpe.codes").write_text("".join(f"{merge} 1\n" for merge in BERTWEET_MERGES))
     (directory / "tokenizer_config.json").write_text('{"tokenizer_class": "BertweetTokenizer"}')
 
 
@@ -89,14 +100,19 @@ ENCODERS = {
 }
 
 
-def pack_random_encoder(tmp_path, model_type, settings, write_tokenizer):
-    """Return the packed file, and the original network and tokenizer."""
-    directory, workspace = tmp_path / "source", Workspace(tmp_path / "work")
+def save_random_encoder(directory, model_type, settings, write_tokenizer):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(model_type, **SIZES | settings)
     network = transformers.AutoModel.from_config(config).eval()
     network.save_pretrained(directory)
     write_tokenizer(directory)
+    return network
+
+
+def pack_random_encoder(tmp_path, model_type, settings, write_tokenizer):
+    """Return the packed file, and the original network and tokenizer."""
+    directory, workspace = tmp_path / "source", Workspace(tmp_path / "work")
+    network = save_random_encoder(directory, model_type, settings, write_tokenizer)
     tokenizer = transformers.AutoTokenizer.from_pretrained(directory)
     path = get_encoder_path(find_encoder(str(directory), workspace), workspace)
     shutil.rmtree(directory)
@@ -164,6 +180,48 @@ def test_bertweet_normalizes_tweets_as_in_its_pretraining(tmp_path):
     path, _, tokenizer = pack_random_encoder(tmp_path, *ENCODERS["bertweet"])
     [tokens] = load_encoder(path).tokenize_texts(["tea!"], 128, is_pair=False)
     assert tokenizer.convert_ids_to_tokens(tokens[1:-1, 0].tolist()) == ["tea", "!"]
+
+
+@pytest.mark.parametrize("link", ["https://t.co/x", "www.example.org", "URL", "[URL]"])
+def test_bertweet_gets_the_placeholders_of_its_pretraining(tmp_path, link):
+    path, _, tokenizer = pack_random_encoder(tmp_path, *ENCODERS["bertweet"])
+    [tokens] = load_encoder(path).tokenize_texts([f"@ann tea {link}"], 128, is_pair=False)
+    actual = tokenizer.convert_ids_to_tokens(tokens[1:-1, 0].tolist())
+    assert actual == ["@USER", "tea", "HTTPURL"]
+
+
+def test_a_bertweet_of_format_2_keeps_the_placeholder_that_its_models_were_trained_on(tmp_path):
+    directory, workspace = tmp_path / "source", Workspace(tmp_path / "work")
+    save_random_encoder(directory, *ENCODERS["bertweet"])
+    key = read_pretrained(str(directory), None).format_2_key
+    assert find_encoder(str(directory), workspace, {"source": key}).key != key
+    reference = ResourceReference(name="source", key=key, source=str(directory))
+    assert load_encoder(get_encoder_path(reference, workspace)).url_placeholder == "URL"
+    assert find_encoder(str(directory), workspace, {"source": key}).key != key
+
+
+def test_a_packed_encoder_holds_no_path(packed):
+    settings = read_encoder(packed[0]).settings
+    files = map(base64.b64decode, settings.get("tokenizer_files", {}).values())
+    source_directory = packed[0].parents[3] / "source"
+    assert bytes(source_directory) not in b"".join([json.dumps(settings).encode(), *files])
+
+
+@pytest.mark.parametrize("layer_count", [2, 4])
+@pytest.mark.parametrize(
+    ("model_type", "uses_bfloat16"), [("deberta", False), ("big_bird", False), ("bert", True)]
+)
+def test_an_encoder_that_fails_in_bfloat16_trains_in_float32(
+    tmp_path, monkeypatch, model_type, uses_bfloat16, layer_count
+):
+    settings = {"intermediate_size": 32, "sep_token_id": 3}
+    path, *_ = pack_random_encoder(tmp_path, model_type, settings, write_word_pieces)
+    outputs = []
+    for has_bfloat16 in (False, True):
+        monkeypatch.setattr(runtime, "has_bfloat16", lambda value=has_bfloat16: value)
+        outputs.append(fit_model(path, epochs=2, layers=layer_count).probabilities(TEXTS))
+    assert np.isfinite(outputs).all()
+    assert np.array_equal(*outputs) != uses_bfloat16
 
 
 @pytest.mark.parametrize(
