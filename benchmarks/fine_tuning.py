@@ -28,8 +28,8 @@ from benchmarks.common import (
     run_harness,
 )
 from harness.core.space import get_defaults
-from harness.models.transformer.serialization import import_transformers
 from harness.models.transformer.pretrained import DEFAULT_ENCODER
+from harness.models.transformer.serialization import import_transformers
 from harness.models.transformer.tokenization import preprocess_text
 from harness.training.runtime import has_bfloat16
 

@@ -94,4 +94,6 @@ class InferenceCost(StrictModel, frozen=True):
     texts_per_second: float
     """From raw texts to probabilities, for each second of one core's time."""
     model_bytes: int
-    """The size of its saved state, without frozen word vectors and frozen encoder layers."""
+    """The size of its saved state, without the resources that it refers to."""
+    resource_bytes: dict[str, int] | None = Field(default=None, exclude_if=lambda x: x is None)
+    """The size of the word vectors and the encoder in its export, by key. None in format 2."""

@@ -153,6 +153,11 @@ def _measure_cost(
     return InferenceCost(
         texts_per_second=round(len(texts) / seconds, 1),
         model_bytes=len(json.dumps(state.settings)) + array_bytes,
+        resource_bytes={
+            key: _resource_paths[key].stat().st_size
+            for kind, key in job.data.resources
+            if kind == "vectors" or (kind == "encoder" and state.encoder)
+        },
     )
 
 

@@ -100,7 +100,7 @@ def _format_speed(row: LeaderboardRow) -> str:
 
 
 def _format_model_size(row: LeaderboardRow) -> str:
-    return f"{row.inference.model_bytes / 1e6:,.1f}" if row.inference else MISSING_CELL
+    return MISSING_CELL if row.export_bytes is None else f"{row.export_bytes / 1e6:,.1f}"
 
 
 DETAIL_COLUMNS = {

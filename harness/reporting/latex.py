@@ -42,7 +42,7 @@ _COLUMN_DESCRIPTIONS = {
     "Width": "Width: embedding dimension.",
     "Time": "Time: training time of all trials and seeds.",
     "Texts/s": "Texts/s: prediction speed on one core.",
-    "MB": "MB: model size without frozen word vectors and frozen encoder layers.",
+    "MB": "MB: size of the exported weights, word vectors and encoders.",
 }
 _ADJUSTED_DESCRIPTION = (
     "Adjusted validation: without the benefit of choosing epochs, trials, weights and thresholds."

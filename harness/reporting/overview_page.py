@@ -29,8 +29,8 @@ and the sample of test items.
 - An **effect** is the score with pretrained vectors minus that with learnt embeddings, with its \
 95% interval. The pooled effect is the mean over the cross-validated architectures.
 - **Place** is the rank as an additional team in the competition. *Published* rows are quoted.
-- **Texts/s** is the prediction speed on one core. **MB** is the model's size, without frozen \
-word vectors and frozen encoder layers."""
+- **Texts/s** is the prediction speed on one core. **MB** is the size of the weights, word \
+vectors and encoders in the model's export."""
 
 
 def render_overview_page(leaderboards: list[Leaderboard]) -> str:

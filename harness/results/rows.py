@@ -1,5 +1,6 @@
 """A leaderboard row: one record's scores, interval and training time on the current task."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -266,6 +267,27 @@ class LeaderboardRow:
             seconds_per_text += model_count / cost.texts_per_second
             model_bytes += model_count * cost.model_bytes
         return InferenceCost(texts_per_second=1 / seconds_per_text, model_bytes=model_bytes)
+
+    @property
+    def export_bytes(self) -> int | None:
+        """The size of the weights, vectors and encoders in an export. None unless measured."""
+        cost, resource_bytes = self.inference, self._resource_bytes
+        if cost is None or resource_bytes is None:
+            return None
+        return cost.model_bytes + sum(resource_bytes.values())
+
+    @property
+    def _resource_bytes(self) -> dict[str, int] | None:
+        """By key, since an export holds a resource once for all the members that use it."""
+        record = self.record
+        if self.member_rows:
+            sizes = [member._resource_bytes for member in self.member_weights]
+            known_sizes = [size for size in sizes if size is not None]
+            return dict(ChainMap(*known_sizes)) if known_sizes == sizes else None
+        if record.inference and record.inference.resource_bytes is not None:
+            return record.inference.resource_bytes
+        has_encoder = record.pretrained and record.pretrained.kind == "encoder"
+        return None if record.vectors or has_encoder else {}
 
     @property
     def has_seeds(self) -> bool:

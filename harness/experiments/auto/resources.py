@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from harness.datasets.task_file import TaskFile
 from harness.experiments.auto.clock import Countdown
 from harness.experiments.auto.portfolio import Candidate, EncoderSize
-from harness.models.transformer.serialization import import_transformers
 from harness.models.transformer.pretrained import download_encoder
+from harness.models.transformer.serialization import import_transformers
 from harness.storage.downloads import DownloadUnavailableError, download_missing_files
 from harness.storage.workspace import Workspace
 from harness.text.embeddings import LEARNT, VectorsFile, find_vectors, list_vector_files

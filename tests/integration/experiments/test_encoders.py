@@ -5,6 +5,7 @@ import pytest
 
 import harness
 from harness.models.transformer.toy import build_toy_model
+from harness.results.leaderboard import read_leaderboard
 from harness.storage.array_cache import get_cache_directory
 
 TEXTS = ["lovely tea", "awful soup door", ""]
@@ -12,6 +13,19 @@ TEXTS = ["lovely tea", "awful soup door", ""]
 
 def list_cache_files():
     return set(get_cache_directory().glob("*/*.arrow"))
+
+
+def assert_size_is_that_of_the_export(system, workspace_root, export_directory):
+    """The row's size leaves out the export's code, and its metadata of a few kB."""
+    row = read_leaderboard(harness.Workspace(workspace_root), "toy").get_row(system)
+    patterns = ("model.safetensors", "encoder-*", "vectors-*")
+    paths = [path for pattern in patterns for path in export_directory.rglob(pattern)]
+    assert row.export_bytes == pytest.approx(sum(path.stat().st_size for path in paths), rel=0.01)
+
+
+def assert_no_file_contains(path, *directories):
+    files = [file for directory in directories for file in directory.rglob("*") if file.is_file()]
+    assert [file for file in files if bytes(path) in file.read_bytes()] == []
 
 
 @pytest.fixture
@@ -34,9 +48,27 @@ def test_systems_share_the_cache_and_an_export_needs_no_workspace(
     expected = harness.load("toy", system, workspace=workspace_root).probabilities(TEXTS)
     assert list_cache_files() == files, "a user's texts are not cached by prediction"
 
+    shutil.rmtree(workspace_root / ".harness" / "encoders")
     harness.export("toy", tmp_path / "exported", system=system, workspace=workspace_root)
+    assert_size_is_that_of_the_export(system, workspace_root, tmp_path / "exported")
+    assert_no_file_contains(encoder, workspace_root / "results", tmp_path / "exported")
     for directory in (workspace_root, encoder, get_cache_directory()):
         shutil.rmtree(directory)
     assert len(list(tmp_path.glob("exported/encoder-*"))) == 1
     exported = harness.load(tmp_path / "exported", workspace=tmp_path / "empty")
     np.testing.assert_array_equal(exported.probabilities(TEXTS), expected)
+
+
+def test_vectors_outside_the_workspace_count_in_the_size_and_are_found_without_a_recorded_path(
+    sweep, workspace_root, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    path = tmp_path / "vectors.txt"
+    words = ["lovely", "awful", *(f"word{index}" for index in range(20_000))]
+    path.write_text("".join(f"{word} {len(word)}.5 0.25 -0.5\n" for word in words))
+    options = {"search": False, "trials": None, "seeds": 1, "settings": {"epochs": 1}}
+    [system] = sweep(arch="bilstm", embeddings=str(path), **options).system
+    shutil.rmtree(harness.Workspace(workspace_root).parsed_vectors)
+    harness.export("toy", tmp_path / "exported", workspace=workspace_root)
+    assert_size_is_that_of_the_export(system, workspace_root, tmp_path / "exported")
+    assert_no_file_contains(path, workspace_root / "results", tmp_path / "exported")

@@ -5,6 +5,7 @@ import re
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.reporting.columns import DETAIL_COLUMNS
 from harness.reporting.exports import render_csv
 from harness.reporting.overview_page import render_overview_page
 from harness.reporting.task_page import render_task_page
@@ -72,6 +73,23 @@ def test_contrast_shows_the_scores_that_its_difference_comes_from(compared_leade
     page = render_task_page(compared_leaderboard)
     assert "| CV | 0.770 | 0.810 | +0.040 |" in page.split("| cnn | glove |")[1].splitlines()[0]
     assert "| pooled over 1 | glove |" in page
+
+
+@pytest.mark.parametrize(
+    ("resource_bytes", "expected"),
+    [({"k": 90_000_000}, {"a": "92.0", "both": "110.0"}), (None, {"a": "–", "both": "–"})],
+    ids=["measured", "format 2"],
+)
+def test_a_size_includes_a_shared_encoder_once_or_is_unknown(
+    build_record, build_leaderboard, resource_bytes, expected
+):
+    cost = {"texts_per_second": 1000, "model_bytes": 2_000_000, "resource_bytes": resource_bytes}
+    encoder = {"name": "tiny", "key": "k", "source": "tiny"}
+    members = [build_record(x, finalist=x, inference=cost, pretrained=encoder) for x in "ab"]
+    both = build_record("both", seeds=1, members={x.system: x.model_key for x in members})
+    rows = build_leaderboard(*members, both).rows
+    sizes = {row.name: DETAIL_COLUMNS["size"].format_cell(row) for row in rows}
+    assert sizes == expected | {"b": expected["a"]}
 
 
 @pytest.mark.parametrize(
