@@ -100,7 +100,7 @@ class _EncoderTrainer(Trainer[TransformerClassifier]):
 def _supports_half_precision(network: PooledEncoder, texts: Sequence[EncodedText]) -> bool:
     """Return whether the device has bfloat16, and a padded batch gives finite gradients in it.
 
-    Some encoders, such as DeBERTa v1 and BigBird, raise under autocast.
+    Some encoders raise under autocast: DeBERTa v1 on padding, and BigBird on a long text.
     """
     if not runtime.has_bfloat16():
         return False

@@ -119,8 +119,8 @@ def pack_random_encoder(tmp_path, model_type, settings, write_tokenizer):
     return path, network, tokenizer
 
 
-def fit_model(path, **settings):
-    data = Data(("a", "b"), "macro_f1", EXAMPLES, EXAMPLES, language_model=path)
+def fit_model(path, examples=EXAMPLES, **settings):
+    data = Data(("a", "b"), "macro_f1", examples, examples, language_model=path)
     config = get_defaults(Transformer.space) | {"epochs": 1, "layers": 2} | settings
     return Transformer.fit(config, data, 0, lambda *_: None)
 
@@ -214,12 +214,15 @@ def test_a_packed_encoder_holds_no_path(packed):
 def test_an_encoder_that_fails_in_bfloat16_trains_in_float32(
     tmp_path, monkeypatch, model_type, uses_bfloat16, layer_count
 ):
-    settings = {"intermediate_size": 32, "sep_token_id": 3}
+    # BigBird fails in its sparse attention, which it uses for texts of more than seven blocks.
+    settings = {"intermediate_size": 32, "block_size": 1, "num_random_blocks": 1, "sep_token_id": 3}
+    examples = Examples([" ".join([text] * 7) for text in TEXTS], EXAMPLES.targets)
     path, *_ = pack_random_encoder(tmp_path, model_type, settings, write_word_pieces)
     outputs = []
     for has_bfloat16 in (False, True):
         monkeypatch.setattr(runtime, "has_bfloat16", lambda value=has_bfloat16: value)
-        outputs.append(fit_model(path, epochs=2, layers=layer_count).probabilities(TEXTS))
+        model = fit_model(path, examples, epochs=2, layers=layer_count)
+        outputs.append(model.probabilities(examples.texts))
     assert np.isfinite(outputs).all()
     assert np.array_equal(*outputs) != uses_bfloat16
 
