@@ -39,10 +39,7 @@ class ResourceReference(StrictModel, frozen=True):
 class VectorsReference(StrictModel, frozen=True):
     checksum: str
     argument: str
-    """The value of `--embeddings` that selects the vectors: a name or a path.
-
-    Of a file outside the workspace it is the base name or, in format 2, the absolute path.
-    """
+    """The value of `--embeddings` that selects the vectors: a name or a path."""
 
     @property
     def kind(self) -> ResourceKind:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from harness.core.contract import Architecture
@@ -87,11 +86,12 @@ class VectorsProvider(ResourceProvider[VectorsFile | None, VectorsReference]):
             return None
         vectors = source.load(self._workspace)
         suffix = self._get_name_suffix(source.name, vectors.checksum)
-        argument = source.argument
-        if Path(argument).is_absolute():
+        resource = _wrap_vectors(
+            vectors, source.name + suffix, source.title + suffix, source.argument
+        )
+        if resource.reference.without_local_path() != resource.reference:
             save_location(vectors.checksum, source.path, self._workspace)
-            argument = source.path.name
-        return _wrap_vectors(vectors, source.name + suffix, source.title + suffix, argument)
+        return resource
 
     def restore_resource(self, reference: VectorsReference, task: Task) -> Resource:
         name = reference.argument

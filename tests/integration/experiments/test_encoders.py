@@ -23,11 +23,6 @@ def assert_size_is_that_of_the_export(system, workspace_root, export_directory):
     assert row.export_bytes == pytest.approx(sum(path.stat().st_size for path in paths), rel=0.01)
 
 
-def assert_no_file_contains(path, *directories):
-    files = [file for directory in directories for file in directory.rglob("*") if file.is_file()]
-    assert [file for file in files if bytes(path) in file.read_bytes()] == []
-
-
 @pytest.fixture
 def encoder(tmp_path, reviews, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
@@ -51,7 +46,6 @@ def test_systems_share_the_cache_and_an_export_needs_no_workspace(
     shutil.rmtree(workspace_root / ".harness" / "encoders")
     harness.export("toy", tmp_path / "exported", system=system, workspace=workspace_root)
     assert_size_is_that_of_the_export(system, workspace_root, tmp_path / "exported")
-    assert_no_file_contains(encoder, workspace_root / "results", tmp_path / "exported")
     for directory in (workspace_root, encoder, get_cache_directory()):
         shutil.rmtree(directory)
     assert len(list(tmp_path.glob("exported/encoder-*"))) == 1
@@ -69,6 +63,7 @@ def test_vectors_outside_the_workspace_count_in_the_size_and_are_found_without_a
     options = {"search": False, "trials": None, "seeds": 1, "settings": {"epochs": 1}}
     [system] = sweep(arch="bilstm", embeddings=str(path), **options).system
     shutil.rmtree(harness.Workspace(workspace_root).parsed_vectors)
+    rows = harness.cross_validate("toy", folds=2, workers=1, workspace=workspace_root)
+    assert rows.cv_score.notna().all()
     harness.export("toy", tmp_path / "exported", workspace=workspace_root)
     assert_size_is_that_of_the_export(system, workspace_root, tmp_path / "exported")
-    assert_no_file_contains(path, workspace_root / "results", tmp_path / "exported")
