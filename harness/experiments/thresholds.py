@@ -79,9 +79,9 @@ class ThresholdTuner:
 
             counts = np.tile(target_type.count_classes(gold, predicted), (len(_SCALES), 1, 1))
             for row, weights in ((0, gold == predicted), (2, np.ones(len(gold)))):
-                counts[:, row] -= _accumulate_by_class(starts, weights, predicted, label_count)
-            counts[:, 0, label] = _accumulate(starts, gold == label)
-            counts[:, 2, label] = _accumulate(starts, np.ones(len(gold)))
+                counts[:, row] -= _accumulate_class_weights(starts, weights, predicted, label_count)
+            counts[:, 0, label] = _accumulate_weights(starts, gold == label)
+            counts[:, 2, label] = _accumulate_weights(starts, np.ones(len(gold)))
             index = self._find_best_index(target_type.compute_count_metric(self._metric, counts))
             scales[label] = _SCALES[index]
             predicted[starts <= index] = label
@@ -110,11 +110,11 @@ class ThresholdTuner:
         positive = metrics.stack_indicators(gold, np.ones_like(gold))
         if function := metrics.PER_EXAMPLE_METRICS.get(self._metric):
             gains = function(other_counts + positive) - function(other_counts + negative)
-            return _accumulate(starts, gains) / len(gold)
+            return _accumulate_weights(starts, gains) / len(gold)
         # The other labels are pooled into one. That leaves a micro average unchanged, and only
         # adds a constant to an average over labels.
         counts = np.empty((len(_SCALES), 3, 2))
-        gains = np.column_stack([_accumulate(starts, row) for row in positive - negative])
+        gains = np.column_stack([_accumulate_weights(starts, row) for row in positive - negative])
         counts[..., 0] = negative.sum(axis=1) + gains
         counts[..., 1] = other_counts.sum(axis=1)
         pooled_type = replace(self._target_type, labels=(self._target_type.labels[label], ""))
@@ -190,13 +190,15 @@ def _find_first_scales(probabilities: Array, thresholds: Array) -> Array:
         return _SCALES.searchsorted(thresholds / probabilities, side="right")
 
 
-def _accumulate(starts: Array, weights: Array) -> Array:
+def _accumulate_weights(starts: Array, weights: Array) -> Array:
     """Return for each of `_SCALES` the sum of the `weights` whose start is at most its index."""
     return np.bincount(starts, weights, len(_SCALES) + 1)[:-1].cumsum()
 
 
-def _accumulate_by_class(starts: Array, weights: Array, classes: Array, class_count: int) -> Array:
-    """As `_accumulate`, for each class separately: shape (n_scales, class_count)."""
+def _accumulate_class_weights(
+    starts: Array, weights: Array, classes: Array, class_count: int
+) -> Array:
+    """As `_accumulate_weights`, for each class separately: shape (n_scales, class_count)."""
     shape = (len(_SCALES) + 1, class_count + 1)  # Column 0 takes NO_PREDICTION.
     sums = np.bincount(np.ravel_multi_index((starts, classes + 1), shape), weights, np.prod(shape))
     return sums.reshape(shape)[:-1, 1:].cumsum(axis=0)
