@@ -29,7 +29,7 @@ class Leaderboard:
         task: The task's metadata.
         all_records: Every record of the task, including outdated and superseded ones.
         rows: Systems, ensembles and entries, from the best test score to the worst. Rows without a
-            test score follow, ordered by cross-validated or else validation score.
+            test score follow, ordered by cross-validated or else adjusted validation score.
         superseded_rows: Records whose row belongs to a larger or later sweep.
         curve_points: The points of the learning curves, sorted by system and size.
         outdated_count: The number of records that are omitted because they come from other data,

@@ -184,8 +184,10 @@ class LeaderboardRow:
 
     @property
     def score(self) -> float:
-        """The task's metric on test or, failing that, on cross-validation or validation."""
-        return (self.test or self.cv or self.validation)[self.task.metric]
+        """The task's metric on test or, failing that, on folds or adjusted validation."""
+        if self.test or self.cv or self.adjusted_score is None:
+            return (self.test or self.cv or self.validation)[self.task.metric]
+        return self.adjusted_score
 
     @property
     def signed_score(self) -> float:

@@ -152,6 +152,11 @@ def test_adding_removing_or_reordering_losing_rows_keeps_the_choice(build_leader
     assert build_leaderboard(*subset).selected_row.record == order[0].record
 
 
+def test_rows_without_test_scores_are_ranked_by_adjusted_validation(build_leaderboard):
+    leaderboard = build_leaderboard(make_record("lucky", 73, 68), make_record("linear", 70))
+    assert [row.name for row in leaderboard.rows] == ["linear", "lucky"]
+
+
 def test_page_and_rows_show_the_score_that_decided(build_leaderboard):
     records = [make_record("linear", 61, folds=(66, 66)), make_record("encoder", 79, 77)]
     leaderboard = build_leaderboard(*records)
