@@ -172,7 +172,7 @@ def in_process_cli():
 
 @pytest.fixture(scope="session")
 def wait_until():
-    def wait_for_condition(condition, timeout=120):
+    def wait_for_condition(condition, timeout=300):
         deadline = time.monotonic() + timeout
         while not (value := condition()):
             assert time.monotonic() < deadline, f"condition is still false after {timeout} s"

@@ -20,9 +20,9 @@ def test_help_and_list_import_no_ml_library(cli, tmp_path, arguments):
     assert not list(tmp_path.iterdir())
 
 
-def test_sweep_logs_progress_after_each_seed(cli, workspace_root):
+def test_sweep_logs_progress_after_each_seed(in_process_cli, workspace_root):
     options = ["--arch", "majority", "--no-search", "--seeds", 2]
-    run = cli("sweep", "--task", "toy", *options, cwd=workspace_root)
+    run = in_process_cli("sweep", "--task", "toy", *options, cwd=workspace_root)
     assert "majority finalist: 1/2 seeds\nmajority finalist: 2/2 seeds" in run.stderr
 
 
@@ -48,6 +48,8 @@ def test_json_flag_leaves_only_json_on_stdout(cli, workspace_root, tmp_path):
         (["task", "add", "new", "--train", "train.csv"], "--text and --label"),
     ],
 )
-def test_invalid_usage_exits_2_with_an_actionable_message(cli, workspace_root, arguments, message):
-    result = cli(*arguments, "--json", cwd=workspace_root, code=2)
+def test_invalid_usage_exits_2_with_an_actionable_message(
+    in_process_cli, workspace_root, arguments, message
+):
+    result = in_process_cli(*arguments, "--json", cwd=workspace_root, code=2)
     assert message in result.stderr and not result.stdout

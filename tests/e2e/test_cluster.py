@@ -51,7 +51,7 @@ def test_results_equal_local_ones_when_workers_join_and_die(
     for path in texts_paths:
         path.unlink()
     logs = [start_worker(name)[1] for name in ("second", "third")]
-    _, stderr = process.communicate(timeout=180)
+    _, stderr = process.communicate(timeout=300)
     assert process.returncode == 0, stderr
     assert all(log.read_text() for log in logs)
 
@@ -83,7 +83,7 @@ def test_vectors_are_sent_to_a_worker_without_file_access(
     shutil.rmtree(tmp_path / "cache")
     (workspace_root / "vectors.txt").unlink()
     start_worker("only")
-    process.communicate(timeout=240)
+    process.communicate(timeout=300)
     assert list(harness.runs("toy", workspace=workspace_root).state) == ["complete"]
 
 

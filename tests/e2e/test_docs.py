@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -21,10 +22,19 @@ API_FUNCTION_NAMES = [
     if getattr(getattr(harness, name), "__module__", "").startswith("harness.api.")
 ]
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+PLAIN_COMMANDS = re.compile(r'(harness [\w ./=,"-]+\n)+')
+"""A block that needs no feature of a shell, so its commands need no process of their own."""
 
 
 def read_page(name):
     return (ROOT / "docs" / f"{name}.md").read_text()
+
+
+def run_block(language, code, working_directory):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    options = {"cwd": working_directory, "env": os.environ | {"PATH": path}}
+    process = subprocess.run([*RUNNERS[language], code], capture_output=True, text=True, **options)
+    assert process.returncode == 0, f"{code}\n{process.stderr}"
 
 
 def list_missing_words(words, text):
@@ -40,16 +50,13 @@ def list_anchors(page):
     ("page", "row"),
     [("tutorial", "Team 1 (submitted)"), ("plugins", "pooled/learnt"), ("python", "tfidf")],
 )
-def test_documented_code_produces_the_expected_leaderboard_row(page, row, tmp_path):
-    text = read_page(page)
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL):
-        command = [*RUNNERS[language], code]
-        environment = os.environ | path
-        process = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert process.returncode == 0, f"{code}\n{process.stderr}"
+def test_documented_code_produces_the_expected_leaderboard_row(page, row, tmp_path, in_process_cli):
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", read_page(page), re.DOTALL):
+        if PLAIN_COMMANDS.fullmatch(code):
+            for line in code.splitlines():
+                in_process_cli(*shlex.split(line)[1:], cwd=tmp_path)
+        else:
+            run_block(language, code, tmp_path)
     assert f"| {row} |" in (tmp_path / "leaderboard.md").read_text()
 
 

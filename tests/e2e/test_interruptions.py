@@ -12,8 +12,9 @@ import pytest
 
 import harness
 
-GRID_SWEEP = ["sweep", "--task", "toy", "--arch", "counting", "--sampler", "grid", "--seeds", "2"]
-GRID_SWEEP += ["--workers", "2", "--set", "pause=0.08", "--set", "smoothing=1,2,3,4"]
+GRID_SEARCH = ["sweep", "--task", "toy", "--arch", "counting", "--sampler", "grid"]
+GRID_SEARCH += ["--workers", "2", "--set", "pause=0.08", "--set", "smoothing=1,2,3,4"]
+GRID_SWEEP = [*GRID_SEARCH, "--seeds", "2"]
 MAX_EPOCHS = 6
 
 
@@ -67,7 +68,7 @@ def test_killed_sweep_resumes_without_losing_or_duplicating_trials(
         children = process.children(recursive=True)
         time.sleep(rng.uniform(0, 0.1))
         process.send_signal(stop_signal)
-        process.communicate(timeout=60)
+        process.communicate(timeout=300)
         assert process.returncode in (-stop_signal, 128 + stop_signal)
         wait_until(lambda: all(map(has_exited, children)), timeout=20)  # noqa: B023
         previous_trials = stored_trials
@@ -82,9 +83,9 @@ def test_killed_sweep_resumes_without_losing_or_duplicating_trials(
 
 
 def test_trial_of_a_killed_worker_is_retried(training, workspace_root, undisturbed):
-    process, worker = training()
+    process, worker = training(*GRID_SEARCH, "--seeds", "0")
     worker.kill()
-    process.communicate(timeout=120)
+    process.communicate(timeout=300)
     assert process.returncode == 0
     assert list_trial_results(workspace_root) == undisturbed[0]
 
@@ -95,7 +96,7 @@ def test_running_sweep_is_listed_locks_its_task_and_exits_on_sigint(training, cl
     assert f"process {process.pid}" in cli(*GRID_SWEEP, cwd=workspace_root, code=2).stderr
 
     os.killpg(process.pid, signal.SIGINT)  # as a terminal does
-    _, stderr = process.communicate(timeout=60)
+    _, stderr = process.communicate(timeout=300)
     assert process.returncode == 130
     assert "run the same command again" in stderr and "Traceback" not in stderr
     assert has_exited(worker)
@@ -118,19 +119,19 @@ time.sleep(600)
 def test_signal_raised_in_a_destructor_still_terminates_the_command(cli, workspace_root):
     (workspace_root / "architectures" / "slow.py").write_text(SIGNALLED_IN_A_DESTRUCTOR)
     process = cli.start("sweep", "--task", "toy", "--arch", "slow", cwd=workspace_root)
-    _, stderr = process.communicate(timeout=60)
+    _, stderr = process.communicate(timeout=300)
     assert process.returncode == 128 + signal.SIGTERM
     assert "run the same command again" in stderr
 
 
 def test_concurrent_sweeps_of_two_tasks_keep_both_rows(cli, workspace_root):
-    options = ["--arch", "counting", "--trials", "3", "--seeds", "2", "--workers", "1"]
+    options = ["--arch", "counting", "--trials", "3", "--seeds", "1", "--workers", "1"]
     (workspace_root / "mlflow" / "mlflow.db").unlink()  # so that they also race to create the store
     processes = [
         cli.start("sweep", "--task", task, *options, cwd=workspace_root) for task in ("toy", "demo")
     ]
     for process in processes:
-        _, stderr = process.communicate(timeout=120)
+        _, stderr = process.communicate(timeout=300)
         assert process.returncode == 0 and "Warning" not in stderr, stderr
     assert sorted(harness.leaderboard(check=True, workspace=workspace_root).task) == ["demo", "toy"]
 

@@ -73,7 +73,8 @@ def mock_workspace(served, tmp_path, monkeypatch, reviews, write_table):
 
 
 def test_default_sweep_downloads_its_files_and_runs_the_default_systems(mock_workspace, tmp_path):
-    rows = harness.sweep("B", trials=1, seeds=1, settings={"epochs": 1}, workspace=mock_workspace)
+    options = {"trials": 1, "seeds": 1, "folds": 0, "workers": 1, "settings": {"epochs": 1}}
+    rows = harness.sweep("B", **options, workspace=mock_workspace)
 
     networks = ["bilstm", "bilstm-bigru-cnn", "bilstm-cnn", "cnn-bilstm"]
     systems = {f"{arch}/{words}" for arch in networks for words in ("learnt", "glove")}
