@@ -22,9 +22,12 @@ def set_process_state(environment, working_directory, import_paths):
 @pytest.fixture(scope="session", autouse=True)
 def shared_workers():
     """Lend every executor the same workers, with the state that new ones would inherit."""
+    start_indices = {}
 
     class InheritingExecutor(local.LocalExecutor):
         def __init__(self, *arguments):
+            # Surplus workers are stopped from the end, and the oldest has imported the most.
+            workers.sort(key=lambda worker: start_indices.setdefault(worker, len(start_indices)))
             super().__init__(*arguments)
             state = os.environ | local._WORKER_ENVIRONMENT, Path.cwd(), list(sys.path)
             for worker in workers:

@@ -118,6 +118,7 @@ def test_it_uses_the_leaderboards_fold_count(workspace_root, monkeypatch):
     assert all(row.cv for row in rows)
 
 
+@pytest.mark.usefixtures("fresh_workers")  # it ends a worker
 def test_a_sweep_that_overruns_is_stopped_and_an_answer_exists(workspace_root, monkeypatch):
     (workspace_root / "architectures" / "hanging.py").write_text(HANGING_PLUGIN)
     hanging = Candidate(SweepOptions(arch="hanging", search=False, seeds=1), seconds=0)

@@ -69,6 +69,7 @@ def test_an_installed_package_adds_architectures_by_entry_point(
     assert harness.runs("toy", workspace=workspace_root).study.nunique() == 2
 
 
+@pytest.mark.usefixtures("fresh_workers")  # it ends a worker
 def test_editing_a_plugin_does_not_affect_a_running_sweep(workspace_root, sweep):
     path = workspace_root / "architectures" / "counting.py"
     # The first trial overwrites the plugin and exits, so its retry needs a new worker process.

@@ -114,6 +114,7 @@ def test_a_repeated_configuration_reuses_its_result(sweep, workspace_root, epoch
     assert epochs_trained() == 3 * len(distinct)
 
 
+@pytest.mark.usefixtures("fresh_workers")  # it ends a worker
 def test_failed_trial_is_recorded_with_its_error_and_the_sweep_continues(sweep, workspace_root):
     settings = {
         "fault": ["none", "diverge", "memory", "die"],
