@@ -17,7 +17,7 @@ def log_views(experiment: Experiment, leaderboard: Leaderboard | None) -> None:
     states = {
         "Leaderboard": _build_leaderboard_state(leaderboard),
         "Trials": _build_trials_state(leaderboard),
-        "Failed trials": _build_state("tags.state = 'failed'", [], _name_columns("tags", "error")),
+        "Failed trials": _build_failed_trials_state(),
     }
     stored = experiment.client.get_experiment(experiment.id)
     for name, state in states.items():
@@ -39,13 +39,13 @@ def read_leaderboard_state(experiment_tags: Mapping[str, str]) -> str | None:
 def _build_leaderboard_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
     suffix = "f1" if leaderboard and leaderboard.task.metric == "macro_f1" else "score"
     columns = [
-        *_name_columns("metrics", RANK_METRIC),
-        *_name_columns("tags", RECOMMENDED_TAG),
-        *_name_columns("metrics", SELECTION_METRIC),
-        *_name_columns("tags", SELECTED_BY_TAG),
-        *_name_columns("metrics", f"cv_{suffix}", f"val_{suffix}", f"test_{suffix}"),
+        *_format_columns("metrics", RANK_METRIC),
+        *_format_columns("tags", RECOMMENDED_TAG),
+        *_format_columns("metrics", SELECTION_METRIC),
+        *_format_columns("tags", SELECTED_BY_TAG),
+        *_format_columns("metrics", f"cv_{suffix}", f"val_{suffix}", f"test_{suffix}"),
     ]
-    attributes = _name_columns("attributes", "Description", "Dataset", "Models")
+    attributes = _format_columns("attributes", "Description", "Dataset", "Models")
     return _build_state("tags.current = 'true'", columns, attributes) | {
         "orderByKey": f"metrics.`{RANK_METRIC}`",
         "orderByAsc": True,
@@ -54,11 +54,21 @@ def _build_leaderboard_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
 
 def _build_trials_state(leaderboard: Leaderboard | None) -> dict[str, Any]:
     """Failed trials have no scores, so they would leave gaps in the charts of this view."""
-    metrics = _name_columns("metrics", "val_score", "best_epoch", "epochs_run")
-    attributes = _name_columns("attributes", "Description")
+    metrics = _format_columns("metrics", "val_score", "best_epoch", "epochs_run")
+    attributes = _format_columns("attributes", "Description")
     return _build_state("tags.state != 'failed'", metrics, attributes) | {
         "orderByKey": "metrics.`val_score`",
         "orderByAsc": leaderboard is not None and get_sign(leaderboard.task.metric) < 0,
+    }
+
+
+def _build_failed_trials_state() -> dict[str, Any]:
+    """In its default order, the table would collapse the trials under their parent runs."""
+    epochs = "metrics.`epochs_run`"
+    error = "tags.`error`"
+    return _build_state("tags.state = 'failed'", [epochs], [error]) | {
+        "orderByKey": epochs,
+        "columnWidths": {error: 600},
     }
 
 
@@ -73,5 +83,5 @@ def _build_state(
     }
 
 
-def _name_columns(kind: str, *names: str) -> list[str]:
+def _format_columns(kind: str, *names: str) -> list[str]:
     return [f"{kind}.`{name}`" for name in names]
