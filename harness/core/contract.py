@@ -32,7 +32,8 @@ class Examples:
     texts: Sequence[str]
     targets: Array
     """Indices into the task's labels. Multi-label and soft-label targets have shape
-    (n_texts, n_labels), and hold booleans and probabilities."""
+    (n_texts, n_labels), and hold booleans and probabilities. If the task's files lack some labels,
+    multi-label targets are integers, with -1 for each of those."""
 
     def __repr__(self) -> str:
         return f"Examples({len(self.texts):,} texts)"

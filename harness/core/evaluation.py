@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from harness.core import metrics
 from harness.core.metrics import NO_PREDICTION, Array, CountMetric
@@ -17,6 +17,8 @@ class MultiLabelCounts(StrictModel, frozen=True):
     example_count: int
     counts: list[list[int]]
     """Shape (3, n_labels): true positives, gold labels and predictions."""
+    masked_labels: list[int] = Field(default=[], exclude_if=lambda indices: not indices)
+    """The indices of the labels that no example is annotated for."""
 
 
 class Evaluation(StrictModel, frozen=True):
@@ -52,7 +54,9 @@ class Evaluation(StrictModel, frozen=True):
     @classmethod
     def from_indicators(cls, gold: Array, predicted: Array) -> Self:
         counts = metrics.stack_indicators(gold, predicted).sum(axis=1).astype(int).tolist()
-        multi_label = MultiLabelCounts(example_count=len(gold), counts=counts)
+        multi_label = MultiLabelCounts(
+            example_count=len(gold), counts=counts, masked_labels=metrics.list_masked_labels(gold)
+        )
         return cls(class_count=gold.shape[1], multi_label=multi_label)
 
     @property
@@ -88,13 +92,12 @@ class Evaluation(StrictModel, frozen=True):
     def compute_metric(self, metric: str, labels: Sequence[str]) -> float:
         if metric in self.scores:
             return self.scores[metric]
-        counts, overall_metrics = self._count_classes(), self._overall_metrics
-        return float(metrics.compute_count_metric(metric, counts, tuple(labels), overall_metrics))
+        return self._compute_count_metric(metric, self._count_classes(), labels)
 
     def compute_all_metrics(self, labels: Sequence[str]) -> dict[str, float]:
         """Return the overall metrics, and then the per-class metrics."""
         counts = self._count_classes()
-        scores = {name: float(metric(counts)) for name, metric in self._overall_metrics.items()}
+        scores = {x: self._compute_count_metric(x, counts, labels) for x in self._overall_metrics}
         scores |= self.scores if self.auc is None else self.scores | {"auc": self.auc}
         for kind, metric in metrics.PER_CLASS_METRICS.items():
             names = (f"{kind}:{label}" for label in labels)
@@ -104,6 +107,11 @@ class Evaluation(StrictModel, frozen=True):
     @property
     def _overall_metrics(self) -> dict[str, CountMetric]:
         return metrics.MULTI_LABEL_METRICS if self.multi_label else metrics.SINGLE_LABEL_METRICS
+
+    def _compute_count_metric(self, metric: str, counts: Array, labels: Sequence[str]) -> float:
+        masked_labels = self.multi_label.masked_labels if self.multi_label else []
+        arguments = (tuple(labels), self._overall_metrics, masked_labels)
+        return float(metrics.compute_count_metric(metric, counts, *arguments))
 
     def _count_classes(self) -> Array:
         if self.multi_label:

@@ -5,7 +5,7 @@ each of n classes or, for multi-label targets, of each of n examples.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,10 @@ CountMetric = Callable[[Array], Array]
 
 NO_PREDICTION = -1
 """The class index of an example that a submission does not label. It counts as wrong."""
+
+MASKED = -1
+"""The multi-label target of a label that an example is not annotated for. No loss or metric counts
+it. Targets that have one are `int8`, and others are booleans."""
 
 _EPSILON = np.finfo(np.float64).eps
 
@@ -31,8 +35,14 @@ def count_classes(
 
 
 def stack_indicators(gold: Array, predicted: Array) -> Array:
-    """Return the counts of each cell of two boolean arrays, along a new first axis."""
+    """Return the counts of each cell of multi-label targets and decisions, along a new axis."""
+    gold, predicted = gold > 0, predicted & (gold != MASKED)
     return np.stack([gold & predicted, gold, predicted]).astype(float)
+
+
+def list_masked_labels(targets: Array) -> list[int]:
+    """Return the indices of the labels that are masked in every one of `targets`."""
+    return np.flatnonzero((targets == MASKED).all(axis=0)).tolist() if targets.ndim == 2 else []
 
 
 def _unpack_counts(counts: Array) -> tuple[Array, Array, Array]:
@@ -130,13 +140,24 @@ def compute_js_distance(first: Array, second: Array) -> Array:
     return np.sqrt(np.maximum(np.mean(divergences, axis=0), 0))
 
 
-def compute_auc(is_positive: Array, probabilities: Array) -> float | None:
+def compute_manhattan_distance(first: Array, second: Array) -> Array:
+    return np.abs(first - second).sum(-1)
+
+
+def compute_wasserstein_distance(first: Array, second: Array) -> Array:
+    """Return the earth mover's distance between each pair of rows. Neighbors are 1 apart."""
+    return np.abs((first - second).cumsum(-1))[..., :-1].sum(-1)
+
+
+def compute_auc(indicators: Array, probabilities: Array) -> float | None:
     """ROC AUC, averaged over the columns. None if a column lacks positives or negatives."""
-    if not is_positive.any(axis=0).all() or is_positive.all(axis=0).any():
-        return None
     areas = []
-    for mask, column in zip(is_positive.T, probabilities.T, strict=True):
-        positives, negatives = column[mask], np.sort(column[~mask])
+    for gold, column in zip(indicators.T, probabilities.T, strict=True):
+        if (gold == MASKED).all():
+            continue
+        positives, negatives = column[gold == 1], np.sort(column[gold == 0])
+        if not (len(positives) and len(negatives)):
+            return None
         # A tie is counted by one search and not by the other, so it counts half.
         ranks = sum(negatives.searchsorted(positives, side) for side in ("left", "right"))
         areas.append(np.mean(ranks) / (2 * len(negatives)))
@@ -173,18 +194,33 @@ PER_EXAMPLE_METRICS: dict[str, CountMetric] = {
     "accuracy": compute_exact_match,
 }
 """For multi-label targets: functions of each example's counts, which are then averaged."""
-PROBABILITY_METRICS = ("cross_entropy", "js_distance")
+DISTANCE_METRICS: dict[str, Callable[[Array, Array], Array]] = {
+    "js_distance": compute_js_distance,
+    "manhattan_distance": compute_manhattan_distance,
+    "wasserstein_distance": compute_wasserstein_distance,
+}
+"""For soft labels: functions of each example's two distributions, which are then averaged."""
+PROBABILITY_METRICS = ("cross_entropy", *DISTANCE_METRICS)
 
 SCORER_PREFIX, LOSS_PREFIX = "scorer:", "loss:"
 """They start the metric name of a task's own scorer, if higher or if lower is better."""
 
 
 def compute_count_metric(
-    metric: str, counts: Array, labels: tuple[str, ...], overall_metrics: dict[str, CountMetric]
+    metric: str,
+    counts: Array,
+    labels: tuple[str, ...],
+    overall_metrics: dict[str, CountMetric],
+    masked_labels: Sequence[int] = (),
 ) -> Array:
-    """Return one of `overall_metrics` or a per-class metric, for each of the stacked `counts`."""
+    """Return one of `overall_metrics` or a per-class metric, for each of the stacked `counts`.
+
+    An overall metric omits `masked_labels`: the indices of those that every example has masked.
+    """
     if metric in overall_metrics:
-        return overall_metrics[metric](counts)
+        return overall_metrics[metric](
+            np.delete(counts, masked_labels, -1) if masked_labels else counts
+        )
     kind, label = metric.split(":", 1)
     return PER_CLASS_METRICS[kind](counts)[..., labels.index(label)]
 
@@ -205,4 +241,5 @@ def get_sign(metric: str) -> int:
 def get_bounds(metric: str) -> tuple[float, float]:
     if is_scorer(metric):
         return -math.inf, math.inf
-    return -1 if metric in ("kappa", "mcc") else 0, math.inf if metric == "cross_entropy" else 1
+    maxima = {"cross_entropy": math.inf, "wasserstein_distance": math.inf, "manhattan_distance": 2}
+    return -1 if metric in ("kappa", "mcc") else 0, maxima.get(metric, 1)

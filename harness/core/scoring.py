@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from harness.core.evaluation import Evaluation
-from harness.core.metrics import PROBABILITY_METRICS, Array, is_scorer
+from harness.core.metrics import MASKED, PROBABILITY_METRICS, Array, is_scorer, list_masked_labels
 from harness.core.targets import MultiLabel, SoftLabel, TargetType
 
 
@@ -31,12 +31,14 @@ class ScoredExamples:
 
     @cached_property
     def gold(self) -> Array:
-        """The correct decisions."""
-        return self.target_type.to_decisions(self.targets)
+        """The correct decisions. Multi-label ones keep their masks."""
+        is_multi_label = isinstance(self.target_type, MultiLabel)
+        return self.targets if is_multi_label else self.target_type.to_decisions(self.targets)
 
     @property
     def is_wrong(self) -> Array:
-        return (self.gold != self.predicted).reshape(len(self.gold), -1).any(axis=1)
+        gold, predicted = self._unmasked_decisions
+        return (gold != predicted).reshape(len(self.gold), -1).any(axis=1)
 
     def select_rows(self, rows: Array | list[int]) -> "ScoredExamples":
         probabilities = None if self.probabilities is None else self.probabilities[rows]
@@ -58,14 +60,15 @@ class ScoredExamples:
         if metric in self.target_type.example_metrics:
             return float(self._get_example_scores(metric).mean())
         counts = self.target_type.count_classes(self.gold, self.predicted)
-        return float(self.target_type.compute_count_metric(metric, counts))
+        return float(self.target_type.compute_count_metric(metric, counts, self._masked_labels))
 
     def compute_resampled_metric(self, metric: str, weights: Array) -> Array:
         """Return a built-in metric for each row of `weights`, shape (n_resamples, n_examples)."""
         if metric in self.target_type.example_metrics:
             return (weights * self._get_example_scores(metric)).sum(axis=1) / weights.sum(axis=1)
         counts = np.ascontiguousarray((self._count_matrix @ weights.T).T)
-        return self.target_type.compute_count_metric(metric, counts.reshape(len(weights), 3, -1))
+        counts = counts.reshape(len(weights), 3, -1)
+        return self.target_type.compute_count_metric(metric, counts, self._masked_labels)
 
     def evaluate(self, task_metric: str | None = None) -> Evaluation:
         """Return the result to store.
@@ -98,12 +101,24 @@ class ScoredExamples:
         return self._example_scores[metric]
 
     @cached_property
+    def _masked_labels(self) -> list[int]:
+        return list_masked_labels(self.targets)
+
+    @cached_property
+    def _unmasked_decisions(self) -> tuple[Array, Array]:
+        """The correct and the predicted decisions, both false where a label is masked."""
+        if not isinstance(self.target_type, MultiLabel):
+            return self.gold, self.predicted
+        return self.targets > 0, self.predicted & (self.targets != MASKED)
+
+    @cached_property
     def _count_matrix(self) -> Any:
         """Sparse, shape (3 * n_labels, n_examples): each example's term of the class counts."""
         from scipy.sparse import csc_array  # slow to import
 
-        gold = self.target_type.to_probabilities(self.gold) > 0
-        predicted = self.target_type.to_probabilities(self.predicted) > 0
+        gold, predicted = (
+            self.target_type.to_probabilities(x) > 0 for x in self._unmasked_decisions
+        )
         return csc_array(np.hstack([gold & predicted, gold, predicted]).T, dtype=float)
 
     @cached_property
@@ -113,9 +128,10 @@ class ScoredExamples:
         if isinstance(target_type, SoftLabel):
             return self.targets, self._get_probabilities().astype(float)
         if isinstance(target_type, MultiLabel):
-            return self.gold.astype(int), self.predicted.astype(int)
-        gold, predicted = map(target_type.to_labels, (self.gold, self.predicted))
-        return np.array(gold), np.array(predicted)
+            gold, predicted = self._unmasked_decisions
+            return gold.astype(int), predicted.astype(int)
+        gold_labels, labels = map(target_type.to_labels, (self.gold, self.predicted))
+        return np.array(gold_labels), np.array(labels)
 
     def _call_scorer(self, rows: Array) -> float:
         assert self.target_type.scorer, "the task names a scorer"

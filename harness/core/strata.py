@@ -12,8 +12,9 @@ def assign_strata(targets: Array) -> Array:
     """
     if targets.ndim == 1:
         return targets
-    if targets.dtype != bool:
+    if targets.dtype.kind == "f":
         return targets.argmax(axis=1)
+    targets = targets > 0
     by_frequency = targets.sum(axis=0).argsort(kind="stable")
     rarest = by_frequency[targets[:, by_frequency].argmax(axis=1)]
     return np.where(targets.any(axis=1), rarest, targets.shape[1])

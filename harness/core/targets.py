@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any, ClassVar, Literal
@@ -10,7 +11,7 @@ import numpy as np
 
 from harness.core import metrics
 from harness.core.evaluation import Evaluation
-from harness.core.metrics import NO_PREDICTION, Array, CountMetric
+from harness.core.metrics import MASKED, NO_PREDICTION, Array, CountMetric
 from harness.core.scorer import Scorer
 
 TaskType = Literal["single_label", "multi_label", "soft_label"]
@@ -88,6 +89,11 @@ class TargetType(ABC):
     def compute_likelihood(self, decisions: Array, probabilities: Array) -> Array:
         """Return the probability of each example's decision."""
 
+    @classmethod
+    def to_targets(cls, values: Any) -> Array:
+        """Return nested lists, or an array of any type, as an array of targets."""
+        return np.array(values, cls.dtype)
+
     def to_decisions(self, targets: Array) -> Array:
         """Return the decisions that are correct for `targets`."""
         return targets
@@ -98,7 +104,7 @@ class TargetType(ABC):
 
     def compute_auc(self, gold: Array, probabilities: Array) -> float | None:
         """One-vs-rest ROC AUC, macro-averaged. `gold` are decisions."""
-        return metrics.compute_auc(self.to_probabilities(gold) > 0, probabilities)
+        return metrics.compute_auc(gold, probabilities)
 
     def format_decisions(self, decisions: Array) -> list[str]:
         """Return each decision as the cell of a table."""
@@ -114,8 +120,13 @@ class TargetType(ABC):
         scorers = [self.scorer.metric] if self.scorer else []
         return [*scorers, *self.count_metrics, *self.example_metrics, *per_class]
 
-    def compute_count_metric(self, metric: str, counts: Array) -> Array:
-        return metrics.compute_count_metric(metric, counts, self.labels, self.count_metrics)
+    def compute_count_metric(
+        self, metric: str, counts: Array, masked_labels: Sequence[int] = ()
+    ) -> Array:
+        overall_metrics = self.count_metrics
+        return metrics.compute_count_metric(
+            metric, counts, self.labels, overall_metrics, masked_labels
+        )
 
 
 class SingleLabel(TargetType):
@@ -191,14 +202,18 @@ class SoftLabel(SingleLabel):
     def score_examples(
         self, metric: str, targets: Array, predicted: Array, probabilities: Array
     ) -> Array:
-        if metric == "js_distance":
-            distances = metrics.compute_js_distance(targets, probabilities.astype(float))
-            return np.where(predicted == NO_PREDICTION, np.sqrt(np.log(2)), distances)  # maximum
+        if compute_distance := metrics.DISTANCE_METRICS.get(metric):
+            distances = compute_distance(targets, probabilities.astype(float))
+            first, last = np.eye(len(self.labels))[[0, -1]]
+            return np.where(predicted == NO_PREDICTION, compute_distance(first, last), distances)
         return (targets * metrics.compute_log_loss(probabilities)).sum(axis=1)
 
 
 class MultiLabel(TargetType):
-    """Each example has any number of labels. Targets and decisions have a boolean for each."""
+    """Each example has any number of labels. Targets and decisions have a boolean for each.
+
+    A target may also be `MASKED`.
+    """
 
     name = "multi_label"
     dtype = bool
@@ -209,8 +224,19 @@ class MultiLabel(TargetType):
     def loss(self) -> LossName:
         return "multi_label_cross_entropy"
 
+    @classmethod
+    def to_targets(cls, values: Any) -> Array:
+        targets = np.array(values, np.int8)
+        return targets if (targets == MASKED).any() else targets.astype(bool)
+
     def decode(self, probabilities: Array) -> Array:
         return probabilities > 0.5
+
+    def to_decisions(self, targets: Array) -> Array:
+        return targets > 0
+
+    def compute_label_frequencies(self, targets: Array) -> Array:
+        return (targets > 0).sum(axis=0)
 
     def to_probabilities(self, decisions: Array) -> Array:
         return decisions.astype(np.float32)
@@ -239,8 +265,9 @@ class MultiLabel(TargetType):
     ) -> Array:
         if metric == "cross_entropy":
             probabilities = probabilities.astype(float)
-            likelihoods = np.where(targets, probabilities, 1 - probabilities)
-            return metrics.compute_log_loss(likelihoods).mean(axis=1)
+            losses = metrics.compute_log_loss(np.where(targets, probabilities, 1 - probabilities))
+            is_known = targets != MASKED
+            return (losses * is_known).sum(axis=1) / is_known.sum(axis=1).clip(min=1)
         counts = metrics.stack_indicators(targets, predicted).sum(axis=2)
         return metrics.PER_EXAMPLE_METRICS[metric](counts)
 

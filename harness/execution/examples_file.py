@@ -3,10 +3,7 @@
 import json
 from pathlib import Path
 
-import numpy as np
-
 from harness.core.contract import Data, Examples, Level
-from harness.core.metrics import Array
 from harness.core.scorer import Scorer
 from harness.core.targets import TARGET_TYPES
 from harness.text.preprocessing import Preprocessing
@@ -27,7 +24,7 @@ def read_examples(path: Path, preprocessing: Preprocessing) -> Data:
     metric, level_index, is_pair, scorer, stored_levels = json.loads(path.read_bytes())
     levels = []
     for labels, task_type, texts, targets in stored_levels:
-        target_array: Array = np.array(targets, TARGET_TYPES[task_type].dtype)
+        target_array = TARGET_TYPES[task_type].to_targets(targets)
         examples = Examples(preprocessing.transform_texts(texts), target_array)
         levels.append(Level(tuple(labels), examples, task_type))
     validation = levels.pop().train

@@ -15,6 +15,8 @@ _METRIC_TITLES = {
     "mcc": "MCC",
     "cross_entropy": "cross-entropy",
     "js_distance": "JS distance",
+    "manhattan_distance": "Manhattan distance",
+    "wasserstein_distance": "Wasserstein distance",
     "weighted_f1": "weighted F1",
     "f1": "F1",
     "auc": "AUC",

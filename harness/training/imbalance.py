@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from harness.core.metrics import MASKED
 from harness.core.space import Parameter
 from harness.core.strata import assign_strata
 
@@ -55,12 +56,14 @@ def _compute_weights(targets: NDArray[Any]) -> NDArray[np.float64]:
     if targets.ndim == 1:
         counts = np.bincount(targets)
         return len(targets) / (np.count_nonzero(counts) * counts[targets])
-    frequencies = targets.mean(axis=0)
-    if targets.dtype == bool:
-        # Inverse frequencies would make a label with 1% of the examples be predicted far too often.
-        weights = np.where(targets, frequencies, 1 - frequencies) ** -0.5
-    else:
+    if targets.dtype.kind == "f":
+        frequencies = targets.mean(axis=0)
         weights = targets[:, frequencies > 0] @ (1 / frequencies[frequencies > 0])
+        return weights / weights.mean(axis=0)
+    is_known = targets != MASKED
+    frequencies = (targets > 0).sum(axis=0) / is_known.sum(axis=0).clip(min=1)
+    # Inverse frequencies would make a label with 1% of the examples be predicted far too often.
+    weights = np.where(is_known, np.where(targets > 0, frequencies, 1 - frequencies), 1) ** -0.5
     return weights / weights.mean(axis=0)
 
 

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from harness.core.contract import Data
+from harness.core.metrics import MASKED
 from harness.training.imbalance import rebalance, smote
 
 
@@ -90,12 +91,15 @@ def _fit_sigmoids(
     """Return the weights and the bias of an independent regression for each label."""
     label_weights = np.broadcast_to(sample_weights.reshape(len(targets), -1), targets.shape)
     weights = np.zeros((features.shape[1], label_count), np.float32)
-    bias = np.where(targets[0], np.inf, -np.inf)  # kept for a label that all or no examples have
+    has_positives, has_negatives = (targets > 0).any(axis=0), (targets == 0).any(axis=0)
+    bias = np.where(has_positives, np.inf, -np.inf)  # kept for a label that all or no examples have
     # The dual solver needs few passes, which counts with dozens of labels.
     options = {"solver": "liblinear", "dual": True, "tol": 0.1, "max_iter": 1000, "random_state": 0}
     regression = LogisticRegression(C=c, **options)
     features = features.astype(np.float64)
-    for label in np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)):
-        regression.fit(features, targets[:, label], label_weights[:, label].copy())
+    for label in np.flatnonzero(has_positives & has_negatives):
+        rows = np.flatnonzero(targets[:, label] != MASKED)
+        known_features = features if len(rows) == len(targets) else features[rows]
+        regression.fit(known_features, targets[rows, label], label_weights[rows, label])
         weights[:, label], bias[label] = regression.coef_[0], regression.intercept_[0]
     return weights, bias

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
+from harness.core.metrics import MASKED
 from harness.core.targets import LossName
 
 
@@ -29,8 +30,8 @@ def _compute_binary_cross_entropy(logits: Tensor, targets: Tensor, weights: Tens
 
 
 def _compute_multi_label_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    label_weights = weights.reshape(len(logits), -1)
-    return functional.binary_cross_entropy_with_logits(logits, targets, label_weights)
+    label_weights = weights.reshape(len(logits), -1) * (targets != MASKED)
+    return functional.binary_cross_entropy_with_logits(logits, targets.clamp(min=0), label_weights)
 
 
 def _compute_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

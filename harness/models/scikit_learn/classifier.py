@@ -13,10 +13,11 @@ from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from harness.core.contract import Data
-from harness.core.metrics import Array
+from harness.core.metrics import MASKED, Array
 from harness.core.targets import TASK_TYPES, TaskType
 from harness.text.pairs import flatten_pairs
 from harness.training.pair_features import compare_pairs
+from harness.utils.errors import HarnessError
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class PipelineClassifier:
             estimator = OneVsRestClassifier(estimator)
         model = cls(features, estimator, len(data.labels), is_multi_label, splits_pairs)
         targets = data.train.targets
+        if (targets == MASKED).any():
+            raise HarnessError("A scikit-learn pipeline cannot train on masked labels. Use tfidf.")
         decisions = data.target_type.to_decisions(targets).astype(int)
         inputs = model._transform_texts(data.train.texts, decisions)
         if data.task_type == "soft_label":  # a weighted example of each class

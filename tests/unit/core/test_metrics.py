@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.spatial.distance import jensenshannon
-from scipy.stats import entropy
+from scipy.spatial.distance import cityblock, jensenshannon
+from scipy.stats import entropy, wasserstein_distance
 from sklearn import metrics as reference
 
-from harness.core.metrics import NO_PREDICTION
+from harness.core.metrics import MASKED, NO_PREDICTION
 from harness.core.scoring import ScoredExamples, evaluate_probabilities
 from harness.core.targets import MultiLabel, SingleLabel, SoftLabel
 
@@ -104,6 +104,33 @@ def test_soft_label_metrics_agree_with_scipy(seed, class_count, example_count):
     assert scores["cross_entropy"] == pytest.approx(cross_entropies.mean())
     assert scores["js_distance"] == pytest.approx(jensenshannon(gold, probabilities, axis=1).mean())
     assert scores["accuracy"] == pytest.approx((gold.argmax(1) == probabilities.argmax(1)).mean())
+    positions, pairs = range(class_count), list(zip(gold, probabilities, strict=True))
+    distances = [wasserstein_distance(positions, positions, *pair) for pair in pairs]
+    assert scores["wasserstein_distance"] == pytest.approx(np.mean(distances))
+    assert scores["manhattan_distance"] == pytest.approx(np.mean([cityblock(*x) for x in pairs]))
+
+
+def test_masked_labels_count_in_no_metric():
+    generator = np.random.default_rng(0)
+    targets = generator.integers(MASKED, 2, size=(50, 3)).astype(np.int8)
+    targets[:, 2] = MASKED
+    probabilities = generator.random((50, 3))
+    flipped = np.where(targets == MASKED, 1 - probabilities, probabilities)
+    target_type = MultiLabel(tuple("abc"))
+    first, second = (
+        ScoredExamples.from_probabilities(target_type, targets, outputs)
+        for outputs in (probabilities, flipped)
+    )
+    scores = first.evaluate().compute_all_metrics(target_type.labels)
+    assert scores == second.evaluate().compute_all_metrics(target_type.labels)
+    assert first.is_wrong.tolist() == second.is_wrong.tolist()
+    f1_scores = [
+        reference.f1_score(gold[gold != MASKED], column[gold != MASKED] > 0.5)
+        for gold, column in zip(targets.T[:2], probabilities.T, strict=False)
+    ]
+    resampled = first.compute_metric("macro_f1", np.ones(50, int))
+    actual = [scores["macro_f1"], first.compute_metric("macro_f1"), resampled]
+    assert actual == pytest.approx([np.mean(f1_scores)] * 3)
 
 
 @pytest.mark.parametrize("target_type", [SingleLabel, MultiLabel, SoftLabel])
