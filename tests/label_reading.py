@@ -1,6 +1,6 @@
 """Reads a file of single labels, as `score` does, without a task."""
 
-from harness.datasets.label_files import LabelFileReader
+from harness.datasets.labels.files import LabelFile
 from harness.datasets.task_file import TaskSpec
 from harness.tables.layout import check_layout_applied
 
@@ -8,6 +8,9 @@ SPEC = TaskSpec(text="text", label="label", train={"file": "unused.csv"})
 
 
 def read_label_file(path, ids, labels, layout):
-    label_file = LabelFileReader(SPEC, ids, labels).read_file(path, layout)
-    check_layout_applied(layout, {path: label_file.layout})
-    return [row.label for row in label_file.rows]
+    file = LabelFile(path, layout, SPEC, ids, labels)
+    check_layout_applied(layout, {path: file.table.layout})
+    id_column, [column, *_] = file.find_label_columns([["label"]])
+    matches, problems = file.match_rows(id_column, [column], optional_ids=())
+    file.check_problems(problems, hint="")
+    return [cells[column] for [(_, cells)] in matches]

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from harness.datasets.labels.formats import LABEL_FORMATS
 from harness.tables.layout import Column
-from harness.utils.errors import HarnessError
+from harness.utils.errors import HarnessError, format_unknown_name
 
 Columns = Column | Sequence[Column] | None
 
@@ -17,7 +18,11 @@ def list_columns(parameter: str, value: Columns) -> list[Column]:
 
 
 def build_column_settings(
-    text: Columns, label: Columns, soft_label: Columns, label_separator: str | None
+    text: Columns,
+    label: Columns,
+    soft_label: Columns,
+    label_separator: str | None,
+    label_format: str | None,
 ) -> dict[str, Any]:
     """Return the keys of the task file that these arguments set."""
     texts = list_columns("text", text)
@@ -31,12 +36,16 @@ def build_column_settings(
         for key, columns in {"text": texts, "label": hard_labels or soft_labels}.items()
         if columns
     }
-    if label_separator not in (None, "none"):
-        settings["label_separator"] = label_separator
-    if soft_labels:
-        settings["task_type"] = "soft_label"
-    elif len(hard_labels) > 1 or "label_separator" in settings:
-        settings["task_type"] = "multi_label"
-    elif label_separator:
-        settings["task_type"] = "single_label"
-    return settings
+    if label_separator == "none":
+        label_separator, label_format = None, label_format or "class"
+    task_type = "soft_label" if soft_labels else None
+    if label_format is not None:
+        if label_format not in LABEL_FORMATS:
+            raise HarnessError(format_unknown_name("label_format", label_format, LABEL_FORMATS))
+        task_type = task_type or LABEL_FORMATS[label_format].task_type
+    values = {
+        "label_separator": label_separator,
+        "label_format": label_format,
+        "task_type": task_type,
+    }
+    return settings | {key: value for key, value in values.items() if value is not None}

@@ -6,15 +6,10 @@ import pandas as pd
 
 from harness.api.dataframes import to_dataframe
 from harness.api.validation import check_name
-from harness.datasets.imported_predictions import (
-    MissingPolicy,
-    SplitName,
-    get_unlabelled_split,
-    read_answers,
-)
-from harness.datasets.prediction_frames import PredictionSource, open_predictions
+from harness.datasets.submissions.frames import PredictionSource, open_predictions
+from harness.datasets.submissions.reading import MissingPolicy, read_answers
 from harness.datasets.task import load_task
-from harness.datasets.task_file import TaskFile
+from harness.datasets.task_file import SplitName, TaskFile
 from harness.experiments.importing import add_imported_row
 from harness.experiments.outputs import prepare_output
 from harness.experiments.selection import claim_task
@@ -45,7 +40,7 @@ def export_texts(
     workspace = Workspace.from_argument(workspace)
     output = None if out is None else prepare_output(out, workspace)
     loaded_task = load_task(TaskFile.from_name(task, workspace))
-    items = get_unlabelled_split(loaded_task, split)
+    items = loaded_task.get_unlabelled_split(split)
     if loaded_task.spec.is_pair:
         frame = pd.DataFrame(map(split_pair, items.texts), columns=["first", "second"])
     else:
@@ -94,7 +89,7 @@ def import_predictions(
         answers = {}
         for split, source in sources:
             if source is not None:
-                ids = get_unlabelled_split(loaded_task, split).ids
+                ids = loaded_task.get_unlabelled_split(split).ids
                 with open_predictions(source, split, loaded_task, ids) as path:
                     answers[split] = read_answers(
                         path, loaded_task, ids, layout or Layout(), missing

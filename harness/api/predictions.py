@@ -14,7 +14,7 @@ from harness.artifacts.loading import Classifier, find_task_file, load_model
 from harness.artifacts.saved_models import METADATA_FILE
 from harness.core.devices import DeviceOption
 from harness.datasets.prediction_inputs import read_texts
-from harness.datasets.submission_tables import choose_output_format
+from harness.datasets.submissions.tables import choose_output_format
 from harness.datasets.task_file import TaskFile
 from harness.experiments.model_selection import select_model, select_runnable_model
 from harness.experiments.outputs import is_standard_output, prepare_output

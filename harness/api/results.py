@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from harness.api.dataframes import to_dataframe
-from harness.datasets.prediction_frames import PredictionSource, open_predictions
-from harness.datasets.submission_tables import get_submitted_items
+from harness.datasets.submissions.frames import PredictionSource, open_predictions
 from harness.datasets.task import load_task
 from harness.datasets.task_file import TaskFile
 from harness.experiments.entries import score_submission
@@ -129,7 +128,7 @@ def score(
     """
     workspace = Workspace.from_argument(workspace)
     loaded_task = load_task(TaskFile.from_name(task, workspace))
-    ids = get_submitted_items(loaded_task).ids
+    ids = loaded_task.submitted_items.ids
     with open_predictions(file, "predictions", loaded_task, ids) as path:
         row = score_submission(loaded_task, path, layout or Layout(), name, workspace)
     low, high = row.interval or (None, None)

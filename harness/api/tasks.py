@@ -10,10 +10,12 @@ from typing import Any
 import pandas as pd
 
 from harness.api.columns import Columns, build_column_settings, list_columns
-from harness.datasets.submission_format import SubmissionFormat
+from harness.datasets.authoring.arguments import RowFilter, TaskArguments
+from harness.datasets.authoring.builder import TaskBuilder
+from harness.datasets.authoring.task_document import format_source_path, get_task_path
+from harness.datasets.submissions.schema import SubmissionFormat
 from harness.datasets.summary import summarize_task
 from harness.datasets.task import Task, load_task
-from harness.datasets.task_builder import TaskFileBuilder
 from harness.datasets.task_file import TaskFile
 from harness.experiments.publishing import open_results, publish_results
 from harness.results.store import ResultStore
@@ -52,6 +54,7 @@ def add_task(
     label: Columns = None,
     soft_label: Columns = None,
     label_separator: str | None = None,
+    label_format: str | None = None,
     id: Column | None = None,
     validation: Tables = None,
     test: Tables = None,
@@ -77,12 +80,14 @@ def add_task(
         name: The name of the task.
         train: The training data: a path, a DataFrame, or a list of them to concatenate.
         text: The text column, or two columns for text pairs.
-        label: The label column. Cells that are lists, or several columns of 0 and 1, make a
-            multi-label task.
+        label: The label column. Lists, or several columns of 0 and 1, make a multi-label task
+            unless every row has exactly one label.
         soft_label: In place of `label`, a column of distributions, shares or votes, or one column
             for each class.
         label_separator: The character between the labels or votes of a cell. With `label`, it
             makes a multi-label task, and "none" declares that each cell is one label.
+        label_format: How label cells are read, such as "class", "labels", "counts" or "votes". By
+            default, the only format that fits every training row.
         id: The id column. By default it is detected, or else the rows are numbered.
         validation: The validation data, in the same forms as `train`. By default, a stratified 20%
             of the training rows is held out.
@@ -100,7 +105,7 @@ def add_task(
             soft labels to "cross_entropy".
         scorer: "FILE.py:FUNCTION", a function of (gold, predicted) that is the task's metric.
         submission_like: The organiser's sample submission, whose format `submit` then writes and
-            `score` reads.
+            `score` reads, or the edited draft that an ambiguous sample gave.
         layout: Options for reading the files of this call. Each option must apply to at least one
             of them. They apply to `submission_like` only if it is the only file.
         update: Whether to modify an existing task. Each argument replaces its stored value, except
@@ -124,40 +129,40 @@ def add_task(
         "validation_labels": validation_labels,
         "test_labels": test_labels,
     }
-    tables = {role: _list_tables(value) for role, value in arguments.items()}
-    layout = layout or Layout()
+    tables = {role: items for role, value in arguments.items() if (items := _list_tables(value))}
+    settings = build_column_settings(text, label, soft_label, label_separator, label_format)
+    has_columns = "train_labels" in tables or {"text", "label"} <= settings.keys()
+    if not (update or ("train" in tables and has_columns)):
+        raise HarnessError("A new task needs --train, --text and --label.")
+    options = {
+        "id": id,
+        "group": group,
+        "split_column": split_column,
+        "stratify": list_columns("stratify", stratify) or None,
+        "metric": metric,
+        "scorer": scorer and _parse_scorer(scorer, workspace),
+    }
+    settings |= {key: value for key, value in options.items() if value is not None}
+    layout, sample = layout or Layout(), None
+    has_files = any(isinstance(table, Path) for table in chain(*tables.values()))
+    if submission_like is not None:
+        sample = Path(submission_like).expanduser(), Layout() if has_files else layout
+    elif layout != Layout() and not has_files:
+        raise HarnessError("Options for reading a file need that file too, such as --train FILE.")
+    filters = list(map(RowFilter.from_text, to_name_list(where)))
+    changes = TaskArguments(settings, tables, filters, layout if has_files else Layout())
+    path = get_task_path(name, update, workspace)
+    stored = TaskFile.from_path(path, workspace).spec if update else None
     with TemporaryDirectory() as staging_directory:
-        builder = TaskFileBuilder(name, update, workspace, Path(staging_directory))
-        columns = build_column_settings(text, label, soft_label, label_separator)
-        if not update and train_labels is not None:
-            columns = {"text": "text", "label": "label"} | columns
-        if not update and not (tables["train"] and {"text", "label"} <= columns.keys()):
-            raise HarnessError("A new task needs --train, --text and --label.")
-        has_files = any(isinstance(table, Path) for table in chain(*tables.values()))
-        if submission_like is not None:
-            sample_layout, layout = (Layout(), layout) if has_files else (layout, Layout())
-            builder.attach_submission_sample(Path(submission_like), sample_layout)
-        if layout != Layout() and not has_files:
-            raise HarnessError(
-                "Options for reading a file need that file too, such as --train FILE."
-            )
-        builder.set_values(id=id, **columns, split_column=split_column, group=group)
-        builder.set_values(stratify=list_columns("stratify", stratify) or None)
-        builder.set_metric(metric, _parse_scorer(scorer) if scorer else None)
-        for condition in to_name_list(where):
-            builder.add_filter(condition)
-        for role, role_tables in tables.items():
-            if role_tables:
-                builder.attach_tables(role, role_tables, layout)
-        task = builder.build_task()
-        builder.check_layout(task, layout)
-        if builder.path.exists() and not update:
-            task = _load_equivalent_task(task, bool(metric or scorer), builder.path, workspace)
+        builder = TaskBuilder(path, stored, changes, workspace, Path(staging_directory))
+        task = builder.build_task(sample)
+        if path.exists() and not update:
+            task = _load_equivalent_task(task, bool(metric or scorer), path, workspace)
         else:
             with workspace.claim_task(name):
                 task = builder.save_task(task)
                 _update_results(task, workspace)
-    return summarize_task(task) | {"file": str(builder.path)}
+    return summarize_task(task) | {"file": str(path)}
 
 
 def _load_equivalent_task(task: Task, has_metric: bool, path: Path, workspace: Workspace) -> Task:
@@ -183,11 +188,13 @@ def _load_equivalent_task(task: Task, has_metric: bool, path: Path, workspace: W
     )
 
 
-def _parse_scorer(scorer: str) -> tuple[Path, str]:
+def _parse_scorer(scorer: str, workspace: Workspace) -> dict[str, Any]:
+    """Return the `[scorer]` table. Its direction is found once the task is loaded."""
     file, _, function = scorer.rpartition(":")
     if not (file and function.isidentifier()):
         raise HarnessError(f"Invalid scorer {scorer!r}: expected FILE.py:FUNCTION.")
-    return Path(file), function
+    path = format_source_path(Path(file), workspace)
+    return {"file": path, "function": function, "lower_is_better": False}
 
 
 def _list_tables(value: Tables) -> list[Path | pd.DataFrame]:

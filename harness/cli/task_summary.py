@@ -11,8 +11,10 @@ def print_task_summary(task: Mapping[str, Any]) -> None:
     for file in task["files"]:
         skipped_counts = {
             "left out by filters": file["filtered_out"],
+            "unlabelled": file["unlabelled_rows"],
             "replaced by a validation or test file": file["replaced_rows"],
             "title": file["title_rows"],
+            "repeated header": file["header_rows"],
             "blank": file["blank_rows"],
         }
         skipped_summary = "".join(
@@ -25,7 +27,8 @@ def print_task_summary(task: Mapping[str, Any]) -> None:
         )
     columns = "text {text!r}, label {label!r}".format(**task["columns"])
     display.print_line(
-        f"Columns: {columns}. Type: {task['task_type']}. Metric: {task['metric']}.\n"
+        f"Columns: {columns}. Label format: {task['label_format']}. "
+        f"Type: {task['task_type']}. Metric: {task['metric']}.\n"
     )
     splits = {name: split for name, split in task["splits"].items() if split["rows"]}
     label_rows = [
@@ -35,9 +38,11 @@ def print_task_summary(task: Mapping[str, Any]) -> None:
         ]
         for label in task["labels"]
     ]
+    keys = ["rows", "empty_texts", "mojibake_texts", "repeated_texts", "repeated_ids"]
+    if any(split["masked_labels"] for split in splits.values()):
+        keys.append("masked_labels")
     total_row, *diagnostic_rows = [
-        [key.replace("_", " "), *(split[key] for split in splits.values())]
-        for key in ("rows", "empty_texts", "mojibake_texts", "repeated_texts", "repeated_ids")
+        [key.replace("_", " "), *(split[key] for split in splits.values())] for key in keys
     ]
     display.print_table(["", *splits], [total_row, *label_rows, *diagnostic_rows])
     overlap = ", ".join(f"{count} {pair}" for pair, count in task["overlap"].items())

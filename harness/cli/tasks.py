@@ -24,6 +24,7 @@ _column_option = partial(click.option, type=parse_column, metavar="COLUMN")
 @_column_option("--label", multiple=True, help="Repeat it for multi-label columns of 0 and 1.")
 @_column_option("--soft-label", multiple=True, help="Distributions, shares or votes. Repeatable.")
 @click.option("--label-separator", metavar="CHAR", help="Between the labels of a multi-label cell.")
+@click.option("--label-format", metavar="NAME", help="Such as class or votes. [the one that fits]")
 @_column_option("--id", help="[each file's id column, or row numbers]")
 @click.option(
     "--validation", multiple=True, metavar="FILE", help="Repeatable. [a fifth of --train]"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from harness.datasets.labels import index_labels, normalize_label
+from harness.datasets.labels.names import index_labels, normalize_label
 from harness.datasets.rows import is_label
 from harness.datasets.task import Split, Task
 from harness.datasets.task_file import TaskFile

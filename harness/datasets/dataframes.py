@@ -83,18 +83,19 @@ class StagedFrame:
 
 def is_column_stored(table: Table, column: Column) -> bool:
     """Whether a file that was written from a DataFrame has the values of `column`."""
-    if not table.has_column(column):
-        return False
-    name = table.names[find_column_index(table.path, column, table.names, table.width)]
+    name = table.get_column_name(column) if table.has_column(column) else _PLACEHOLDER_PREFIX
     return not name.startswith(_PLACEHOLDER_PREFIX)
 
 
 def has_test_labels(spec: TaskSpec, source_table: SourceTable) -> bool:
     table = source_table.table
     if source_table.split == "test":
-        return table.has_column(spec.label_columns[0])
+        is_label_file = source_table.source == spec.test_labels
+        return is_label_file or any(map(table.has_column, spec.label_columns))
     if source_table.split != "train":
         return False
+    if source_table.source == spec.train_labels:
+        return spec.split_column is not None or spec.test_share > 0
     split_cells = [] if spec.split_column is None else table.iter_rows([spec.split_column])
     has_test_rows = any(
         SPLIT_WORDS[normalize_text_key(cells[0])] == "test" for _, cells in split_cells

@@ -8,12 +8,12 @@ import numpy as np
 
 from harness.datasets.held_out import HeldOutItems
 from harness.datasets.hierarchy import load_levels
-from harness.datasets.row_targets import encode_targets
+from harness.datasets.labels.joins import filter_labels
+from harness.datasets.labels.targets import encode_targets
 from harness.datasets.rows import (
     DatasetRow,
     get_columns,
-    is_label,
-    matches_filters,
+    merge_repeated_rows,
     open_source,
     read_rows,
 )
@@ -47,14 +47,14 @@ class ExtraData(VersionedDocument, frozen=True):
     paths: list[Path]
     """Relative to the workspace, or absolute for a file outside it."""
     texts: list[str]
-    targets: list[int] | list[list[bool]] | list[list[float]]
+    targets: list[int] | list[list[bool]] | list[list[int]] | list[list[float]]
     groups: list[str] = []
     """Empty unless the task and a file have the group column."""
 
     def append_to(self, split: Split) -> Split:
         """Return `split` followed by these rows, which have no id."""
         blanks = [""] * len(self.texts)
-        targets = np.concatenate([split.targets, np.array(self.targets, split.targets.dtype)])
+        targets = np.concatenate([split.targets, np.array(self.targets)])
         groups = [*split.groups, *(self.groups or blanks)] if split.groups else ()
         return Split(split.ids + blanks, split.texts + self.texts, targets, groups=groups)
 
@@ -152,11 +152,8 @@ def _read_selected_rows(path: Path, task_file: TaskFile) -> list[DatasetRow]:
     source = spec.train[0].model_copy(update=changes)
     # Like a test file, it needs none of the columns that only split or filter the training file.
     source_table = open_source(task_file, source, "test")
-    for label_column in set(get_columns(spec, source, "label")) - set(source_table.columns):
-        raise HarnessError(f"{path} lacks the task's label column {label_column!r}.")
-    label_filters = [column for column in (*spec.where, *spec.where_not) if is_label(column, spec)]
-    return [
-        row
-        for row in read_rows(spec, [source_table])
-        if row.is_selected and matches_filters(dict.fromkeys(label_filters, row.label), spec)
-    ]
+    if set(label_columns := get_columns(spec, source, "label")).isdisjoint(source_table.columns):
+        raise HarnessError(f"{path} lacks the task's label column {label_columns[0]!r}.")
+    rows = [row._replace(split="train") for row in read_rows(spec, [source_table])]
+    rows = [row for row in filter_labels(rows, spec, is_test=False) if row.is_selected]
+    return merge_repeated_rows(rows) if spec.merges_rows else rows

@@ -9,7 +9,6 @@ import numpy as np
 from harness.datasets.rows import RowOrigin, is_label
 from harness.datasets.task import Split, Task
 from harness.tables.layout import Column
-from harness.tables.table import Table
 from harness.text.tokenizer import tokenise
 
 TEXT_LENGTH = "length"
@@ -52,7 +51,7 @@ def slice_by_column(task: Task, split: Split, column: Column) -> Slicing:
     if split.is_labelled and is_label(column, task.spec):  # gold labels may be in a separate file
         return _group_rows(str(column), task.target_type.format_targets(split.targets))
     indices = sorted({origin.source_index for origin in split.origins})
-    tables = {index: get_source_table(task, index) for index in indices}
+    tables = {index: task.source_tables[index].table for index in indices}
     matching = {index: table for index, table in tables.items() if table.has_column(column)}
     if not matching and column == TEXT_LENGTH:
         return slice_by_length(split)
@@ -62,10 +61,6 @@ def slice_by_column(task: Task, split: Split, column: Column) -> Slicing:
         for line, (cell,) in table.iter_rows([column])
     }
     return _group_rows(str(column), [values.get(origin, "") for origin in split.origins])
-
-
-def get_source_table(task: Task, source_index: int) -> Table:
-    return task.file_summaries[source_index].source_table.table
 
 
 def _group_rows(name: str, values: Sequence[str]) -> Slicing:

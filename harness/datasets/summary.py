@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.core.metrics import MASKED
 from harness.datasets.overlap import count_overlaps
 from harness.datasets.task import FileSummary, Split, Task
 from harness.tables.columns import normalize_text_key
@@ -24,6 +25,7 @@ def summarize_task(task: Task) -> dict[str, Any]:
         "columns": {"id": _get_id_column(task)}
         | task.spec.model_dump(mode="json", include={"text", "label"}),
         "task_type": task.spec.task_type + ("_pair" if task.spec.is_pair else ""),
+        "label_format": task.spec.label_format or "class",
         "labels": list(task.labels),
         "metric": task.metric,
         "split_version": task.spec.split_version,
@@ -49,8 +51,10 @@ def _summarize_file(summary: FileSummary) -> dict[str, Any]:
         "id_column": summary.source_table.id_column,
         "rows": summary.rows,
         "filtered_out": summary.filtered_out,
+        "unlabelled_rows": summary.unlabelled_rows,
         "replaced_rows": summary.replaced_rows,
         "title_rows": table.skipped.title,
+        "header_rows": table.skipped.header,
         "blank_rows": table.skipped.blank,
         "layout": table.layout.model_dump(include=set(Layout.model_fields), exclude_none=True),
     }
@@ -61,6 +65,7 @@ def _summarize_split(split: Split, texts: list[str], task: Task) -> dict[str, An
     return {
         "rows": len(split.texts),
         "labels": dict(zip(task.labels, counts, strict=True)) if split.is_labelled else None,
+        "masked_labels": int((split.targets == MASKED).sum()),
         "empty_texts": len(split.texts) - len(texts),
         "mojibake_texts": sum(map(is_mojibake, split.texts)),
         "repeated_texts": len(texts) - len(set(texts)),

@@ -9,25 +9,25 @@ import numpy as np
 
 from harness.core.metrics import Array
 from harness.core.targets import TARGET_TYPES, TargetType
-from harness.datasets.id_columns import check_id_columns
-from harness.datasets.label_files import LabelFile
-from harness.datasets.label_joins import LabelJoiner, apply_label_filters
-from harness.datasets.labels import normalize_label
-from harness.datasets.row_targets import (
+from harness.datasets.labels.joins import LabelJoiner, filter_labels, has_test_labels
+from harness.datasets.labels.names import is_marker, normalize_label
+from harness.datasets.labels.targets import (
     encode_targets,
-    find_label_format,
     infer_labels,
     list_label_strata,
+    resolve_label_format,
 )
 from harness.datasets.rows import (
     DatasetRow,
     RowOrigin,
     SourceTable,
+    check_id_columns,
+    merge_repeated_rows,
     open_sources,
     read_rows,
 )
 from harness.datasets.splits import VALIDATION_FRACTION, select_held_out_rows
-from harness.datasets.task_file import SPLIT_NAMES, TaskFile, TaskSpec
+from harness.datasets.task_file import SPLIT_NAMES, SplitName, TaskFile, TaskSpec
 from harness.storage.downloads import download_missing_files
 from harness.text.pairs import flatten_pairs
 from harness.utils.errors import HarnessError, format_truncated_list
@@ -74,6 +74,8 @@ class FileSummary:
     source_table: SourceTable
     rows: int
     filtered_out: int
+    unlabelled_rows: int
+    """Rows that are unused because they have a marker for no label."""
     replaced_rows: int
     """Rows that are unused because their split has dedicated files."""
 
@@ -93,8 +95,8 @@ class Task:
     """Every test row in file order, whatever the filters, and without labels."""
     submission_items: Split
     """The rows that a submission labels: those of `test`, and any that gold labels rule out."""
-    label_files: dict[str, LabelFile]
-    """By split, the separate files that its labels were read from."""
+    label_tables: tuple[SourceTable, ...]
+    """The separate files that its labels were read from."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -108,6 +110,16 @@ class Task:
     @property
     def splits(self) -> dict[str, Split]:
         return {"train": self.train, "validation": self.validation, "test": self.test}
+
+    @property
+    def source_tables(self) -> list[SourceTable]:
+        """Its files, in the order of `RowOrigin.source_index`, followed by `label_tables`."""
+        return [*(item.source_table for item in self.file_summaries), *self.label_tables]
+
+    @property
+    def submitted_items(self) -> Split:
+        """The rows of a submission. A cascade labels every test text."""
+        return self.test_items if self.spec.submission.cascade_label else self.submission_items
 
     @property
     def column_names(self) -> set[str]:
@@ -132,36 +144,46 @@ class Task:
                 f"harness task add {self.name} --update --test FILE"
             )
 
+    def get_unlabelled_split(self, name: SplitName) -> Split:
+        """Return a split's ids and texts. If its ids repeat, its rows are numbered."""
+        if name == "test":
+            self.check_has_test_set()
+        split = self.submitted_items if name == "test" else self.splits[name]
+        numbers = [f"{name}-{number}" for number in range(1, len(split.ids) + 1)]
+        ids = split.ids if len(set(split.ids)) == len(split.ids) else numbers
+        return Split(ids, split.texts, np.empty(0))
+
     def compute_fingerprint(self, metric: str) -> str:
         return hash_json(self.labels, metric, self.train.content, self.validation.content)
 
 
 def load_task(file: TaskFile) -> Task:
     download_missing_files(file.downloads.values())
-    spec = file.spec
+    spec, joiner = file.spec, LabelJoiner(file)
     source_tables = open_sources(file)
     check_id_columns(spec, source_tables)
-    joiner = LabelJoiner(file, source_tables)
-    all_rows = joiner.join_training_labels(read_rows(spec, source_tables))
-    label_format = find_label_format(apply_label_filters(all_rows, spec), spec)
-    spec = spec.model_copy(update={"label_format": label_format})
-    all_rows = _assign_test_split(all_rows, spec)
-    generates_validation = not any(row.split == "validation" for row in all_rows)
+    file_rows = joiner.join_training_labels(read_rows(spec, source_tables), spec.merges_rows)
+    spec = resolve_label_format(file_rows, spec)
+    rows = merge_repeated_rows(file_rows) if spec.merges_rows else file_rows
+    rows = _assign_test_split(rows, spec)
+    generates_validation = not any(row.split == "validation" for row in rows)
     if generates_validation:
-        all_rows = _generate_split(all_rows, "validation", VALIDATION_FRACTION, spec)
-    rows = [row for row in all_rows if not _is_replaced(row, spec)]
+        rows = _generate_split(rows, "validation", VALIDATION_FRACTION, spec)
+    replaced_rows = [row for row in rows if _is_replaced(row, spec)]
+    rows = [row for row in rows if not _is_replaced(row, spec)]
     if spec.split_version > 1:
         rows = _sort_canonically(rows)
-    rows_before_gold = apply_label_filters(rows, spec)
-    labels = spec.labels or infer_labels(_list_label_sources(rows_before_gold, spec), spec)
-    rows = apply_label_filters(joiner.join_test_labels(rows, labels), spec)
+    labels = spec.labels or infer_labels(list_label_sources(rows, spec), spec)
+    test_rows = [row for row in rows if row.split == "test"]
+    if has_test_labels(test_rows, labels):
+        test_rows = filter_labels(test_rows, spec, is_test=True)
+    rows = joiner.join_test_labels(rows, labels, source_tables)
     train, validation, test = (_build_split(rows, split, spec, labels) for split in SPLIT_NAMES)
     _check_classes(file, labels, train, validation)
-    submitted_rows = [
-        row
-        for row, earlier in zip(rows, rows_before_gold, strict=True)
-        if row.split == "test" and (row.is_selected or earlier.is_selected)
-    ]
+    scored_origins = set(test.origins)
+    submitted_rows = [row for row in test_rows if row.is_selected or row.origin in scored_origins]
+    unselected_rows = [row for row in file_rows if spec.merges_rows and not row.is_selected]
+    unselected_rows += (row for row in rows if not row.is_selected)
     return Task(
         name=file.name,
         spec=spec,
@@ -169,11 +191,14 @@ def load_task(file: TaskFile) -> Task:
         train=train,
         validation=validation,
         test=test,
-        file_summaries=tuple(_count_rows(table, all_rows, rows) for table in source_tables),
+        file_summaries=tuple(
+            _count_rows(table, index, file_rows, unselected_rows, replaced_rows, labels)
+            for index, table in enumerate(source_tables)
+        ),
         has_generated_validation=generates_validation,
-        test_items=Split.from_rows([row for row in rows if row.split == "test"]),
+        test_items=Split.from_rows(test_rows),
         submission_items=Split.from_rows(submitted_rows),
-        label_files=joiner.label_files,
+        label_tables=tuple(joiner.label_tables.values()),
     )
 
 
@@ -194,7 +219,7 @@ def _generate_split(
     """Hold out training rows: before filtering, so that a hierarchy's levels share the split."""
     train_rows = [row for row in rows if row.split == "train"]
     texts = [row.text for row in train_rows]
-    label_strata = list_label_strata(apply_label_filters(train_rows, spec), spec)
+    label_strata = list_label_strata(train_rows, spec)
     strata = [
         tuple(label if value is None else value for value in row.stratum)
         for row, label in zip(train_rows, label_strata, strict=True)
@@ -222,22 +247,30 @@ def _sort_canonically(rows: list[DatasetRow]) -> list[DatasetRow]:
 
 
 def _count_rows(
-    source_table: SourceTable, all_rows: list[DatasetRow], rows: list[DatasetRow]
+    source_table: SourceTable,
+    source_index: int,
+    rows: list[DatasetRow],
+    unselected_rows: list[DatasetRow],
+    replaced_rows: list[DatasetRow],
+    labels: Sequence[str],
 ) -> FileSummary:
-    """Count one file's rows; `rows` is `all_rows` with filters applied and no replaced rows."""
-    row_count = sum(map(source_table.contains_row, all_rows))
-    filter_results = [row.is_selected for row in rows if source_table.contains_row(row)]
-    replaced_count = row_count - len(filter_results)
-    return FileSummary(source_table, row_count, filter_results.count(False), replaced_count)
+    cells, unselected, replaced = (
+        [row.label for row in group if row.origin.source_index == source_index]
+        for group in (rows, unselected_rows, replaced_rows)
+    )
+    marker_count = sum(is_marker(cell, labels) for cell in unselected)
+    filtered_count = len(unselected) - marker_count
+    return FileSummary(source_table, len(cells), filtered_count, marker_count, len(replaced))
 
 
-def _list_label_sources(rows: list[DatasetRow], spec: TaskSpec) -> list[DatasetRow]:
+def list_label_sources(rows: Sequence[DatasetRow], spec: TaskSpec) -> list[DatasetRow]:
     """Return the rows that define the labels. A class of a validation file alone is an error."""
     may_add_labels = spec.task_type != "single_label"
     return [
         row
         for row in rows
-        if row.is_selected and row.split != "test" and (may_add_labels or row.source == "train")
+        if row.is_selected and row.split != "test" and not _is_replaced(row, spec)
+        if may_add_labels or row.source == "train"
     ]
 
 
@@ -260,20 +293,13 @@ def _check_classes(
             f"{location}: there is {description}, and a task needs two classes. "
             "Check --label and --where."
         )
-    usable_classes = set(range(len(labels)))
-    if file.spec.task_type == "single_label":
-        usable_classes = set(train.targets)
-        if not (file.spec.validation or file.spec.split_column is not None or train.groups):
-            usable_classes &= set(validation.targets)
-    if rare_labels := [
-        repr(label) for target, label in enumerate(labels) if target not in usable_classes
-    ]:
+    classes = set(train.targets) if file.spec.task_type == "single_label" else range(len(labels))
+    if absent_labels := [repr(label) for index, label in enumerate(labels) if index not in classes]:
         raise HarnessError(
-            f"{location}: too few texts are labelled {format_truncated_list(rare_labels)} to split "
-            "into training and validation (duplicates count once). Check --text and --label, add "
-            f"texts, or leave the class out with --where '{file.spec.label}!=LABEL'."
+            f"{location}: no training text is labelled {format_truncated_list(absent_labels)}. "
+            f"Add one, or leave the class out with --where '{file.spec.label}!=LABEL'."
         )
     if not validation.is_labelled:
         raise HarnessError(
-            f"{location}: no row is left for validation. Check --text, --where and --group."
+            f"{location}: no validation row is left. Check --text, --label, --where and --group."
         )

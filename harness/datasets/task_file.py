@@ -1,17 +1,17 @@
 """The schema of `tasks/NAME.toml`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import decode_source
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from harness.core.scorer import Scorer
 from harness.core.targets import TARGET_TYPES, TaskType
-from harness.datasets.annotations import LabelFormat
-from harness.datasets.labels import normalize_label
-from harness.datasets.submission_format import SubmissionFormat, migrate_submission_keys
+from harness.datasets.labels.formats import FORMAT_2_NAMES, LABEL_FORMATS
+from harness.datasets.labels.names import normalize_label
+from harness.datasets.submissions.schema import SubmissionFormat, migrate_submission_keys
 from harness.storage import registry
 from harness.storage.downloads import Download
 from harness.storage.workspace import Workspace
@@ -56,7 +56,9 @@ def _parse_sources(value: object) -> object:
 
 Sources = Annotated[tuple[SourceSpec, ...], BeforeValidator(_parse_sources)]
 
-SPLIT_NAMES = ("train", "validation", "test")
+SplitName = Literal["train", "validation", "test"]
+SPLIT_NAMES: tuple[SplitName, ...] = get_args(SplitName)
+_ROLES = (*SPLIT_NAMES, *(f"{split}_labels" for split in SPLIT_NAMES))
 LATEST_SPLIT_VERSION = 3
 
 
@@ -90,8 +92,8 @@ class TaskSpec(VersionedDocument, frozen=True):
     task_type: TaskType = "single_label"
     label_separator: str | None = Field(None, min_length=1, max_length=1)
     """The character between the labels or votes of a cell. By default, a comma."""
-    label_format: LabelFormat | None = None
-    """By default, it is inferred from the training files."""
+    label_format: str | None = None
+    """A key of `LABEL_FORMATS` or `FORMAT_2_NAMES`. By default, the training files decide."""
     labels: StringList = ()
     metric: str | None = None
     """By default, the scorer if there is one, and else the task type's default."""
@@ -129,8 +131,7 @@ class TaskSpec(VersionedDocument, frozen=True):
 
     @property
     def sources(self) -> list[SourceSpec]:
-        label_sources = filter(None, map(self.get_label_source, SPLIT_NAMES))
-        return [*self.train, *self.validation, *self.test, *label_sources]
+        return [source for role in _ROLES for source in self.list_sources(role)]
 
     @property
     def is_pair(self) -> bool:
@@ -139,6 +140,37 @@ class TaskSpec(VersionedDocument, frozen=True):
     @property
     def label_columns(self) -> tuple[Column, ...]:
         return to_columns(self.label)
+
+    @property
+    def has_class_cells(self) -> bool:
+        """Whether each label cell is the name of a class."""
+        has_one_value = len(self.label_columns) == 1 and not self.label_separator
+        is_default = self.task_type == "single_label" and has_one_value and not self.label_format
+        return is_default or self.label_format == "class"
+
+    @property
+    def merges_rows(self) -> bool:
+        return self.label_format in LABEL_FORMATS and LABEL_FORMATS[self.label_format].merges_rows
+
+    def update_fields(self, **changes: Any) -> "TaskSpec":
+        """Return a validated copy with `changes`."""
+        return parse_document(TaskSpec, self.model_dump(exclude_unset=True) | changes, "The task")
+
+    def list_sources(self, role: str) -> tuple[SourceSpec, ...]:
+        """Return the files of a key such as `train` or `test_labels`."""
+        value = getattr(self, role) or ()
+        return value if isinstance(value, tuple) else (value,)
+
+    def move_sources(self, new_files: Mapping[str, str]) -> "TaskSpec":
+        """Return a copy in which each file that is a key of `new_files` is its value."""
+        changes: dict[str, Any] = {}
+        for role in filter(self.list_sources, _ROLES):
+            sources = [
+                source.model_copy(update={"file": new_files.get(source.file, source.file)})
+                for source in self.list_sources(role)
+            ]
+            changes[role] = sources if role in SPLIT_NAMES else sources[0]
+        return self.update_fields(**changes)
 
     def get_label_source(self, split: str) -> SourceSpec | None:
         """Return the separate file that has the labels of `split`, if there is one."""
@@ -162,10 +194,12 @@ class TaskSpec(VersionedDocument, frozen=True):
         if self.labels and self.metric not in (None, *metrics):
             kind = f"metric of {self.task_type.replace('_', '-')} tasks called"
             raise ValueError(format_unknown_name(kind, str(self.metric), metrics))
-        if self.task_type == "single_label" and (
-            len(self.label_columns) > 1 or self.label_separator
-        ):
-            raise ValueError("task_type: expected multi_label or soft_label with these labels")
+        if name := self.label_format:
+            names = FORMAT_2_NAMES.get(name, [name])
+            if names[0] not in LABEL_FORMATS:
+                raise ValueError(format_unknown_name("label_format", name, LABEL_FORMATS))
+            if all(LABEL_FORMATS[name].task_type != self.task_type for name in names):
+                raise ValueError(f"label_format: {name} does not give a {self.task_type} task")
         if self.labels:
             self.submission.check_labels(self.labels, self.task_type == "multi_label")
         if self.is_pair and any(column.value == "text" for column in self.submission.columns):
@@ -195,7 +229,7 @@ class TaskFile:
         self.name = path.stem
         self.path = path
         self.spec = spec
-        self._data_dir = workspace.data_dir
+        self._workspace = workspace
         self.downloads = {
             file: Download(
                 workspace.data_dir / file,
@@ -215,6 +249,9 @@ class TaskFile:
     @classmethod
     def from_path(cls, path: Path, workspace: Workspace) -> "TaskFile":
         return cls(path, parse_document(TaskSpec, read_toml(path), path), workspace)
+
+    def with_spec(self, spec: TaskSpec) -> "TaskFile":
+        return TaskFile(self.path, spec, self._workspace, self.open_table)
 
     @property
     def paths(self) -> list[Path]:
@@ -259,5 +296,5 @@ class TaskFile:
 
     def _get_source_path(self, source: SourceSpec) -> Path:
         if self.spec.obtain or source.file in self.downloads:
-            return self._data_dir / source.file
+            return self._workspace.data_dir / source.file
         return (self.path.parent / source.file).resolve()

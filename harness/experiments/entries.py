@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.datasets.submissions import read_submission
+from harness.datasets.submissions.reading import read_submission
 from harness.datasets.task import Task
 from harness.experiments.publishing import open_results
 from harness.experiments.test_evaluation import TestEvaluator

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from harness.core.metrics import Array
-from harness.datasets.slices import Slicing, get_source_table
+from harness.datasets.slices import Slicing
 from harness.datasets.task import Split, Task
 from harness.experiments.item_predictions import ItemPredictions
 
@@ -101,7 +101,8 @@ def _score_slices(
 
 
 def _build_origin_columns(task: Task, split: Split) -> dict[str, list[Any]]:
+    tables = task.source_tables
     return {
-        "file": [get_source_table(task, origin.source_index).path.name for origin in split.origins],
+        "file": [tables[origin.source_index].table.path.name for origin in split.origins],
         "line": [origin.line for origin in split.origins],
     }

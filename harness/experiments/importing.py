@@ -9,8 +9,8 @@ from harness.artifacts.imported import ImportedPredictions
 from harness.artifacts.saved_models import discard_if_damaged, get_seed_directory, save_model
 from harness.core.metrics import Array
 from harness.datasets.folds import DEFAULT_FOLD_COUNT, make_task_folds, restore_folds
-from harness.datasets.imported_predictions import SplitName, get_unlabelled_split
 from harness.datasets.task import Task
+from harness.datasets.task_file import SplitName
 from harness.experiments.entries import check_row_name
 from harness.experiments.publishing import open_results, publish_results
 from harness.experiments.untrained_rows import build_metadata, check_replaceable, save_row
@@ -31,7 +31,7 @@ def add_imported_row(
     """Save, score and publish each split's probabilities. The caller has claimed the task."""
     check_row_name(name, "imported", task, workspace)
     evaluator = open_results(task, workspace)
-    test_texts = get_unlabelled_split(task, "test").texts if "test" in answers else []
+    test_texts = task.get_unlabelled_split("test").texts if "test" in answers else []
     checksums = {split: sha256(array.tobytes()).hexdigest() for split, array in answers.items()}
     record = ResultRecord(
         system=name,

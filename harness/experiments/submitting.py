@@ -10,8 +10,8 @@ from harness.artifacts.leakage import check_no_leakage
 from harness.artifacts.loading import load_model
 from harness.core.metrics import Array
 from harness.datasets.cascades import UpperLevel, check_held_out, list_upper_levels
-from harness.datasets.label_files import check_distinct_ids
-from harness.datasets.submission_tables import build_submission_table, get_submitted_items
+from harness.datasets.labels.files import check_distinct_ids
+from harness.datasets.submissions.tables import build_submission_table
 from harness.datasets.task import Split, Task
 from harness.experiments.model_selection import SelectedModel, load_training_task, select_model
 from harness.experiments.prediction import describe_model
@@ -27,7 +27,7 @@ def build_submission(
 ) -> tuple[OutputTable, dict[str, Any]]:
     """Return the test set's predictions in the task's format, and a description of their origin."""
     task = load_training_task(model.row, workspace)
-    submission, items = task.spec.submission, get_submitted_items(task)
+    submission, items = task.spec.submission, task.submitted_items
     task.check_has_test_set()
     if not submission.columns or any(column.value == "id" for column in submission.columns):
         check_distinct_ids(items.ids)

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from harness.core.metrics import NO_PREDICTION, Array
-from harness.datasets.submissions import Submission
+from harness.datasets.submissions.reading import Submission
 from harness.datasets.task import Task
 from harness.utils.files import hash_json, write_atomically
 

@@ -1,4 +1,4 @@
-"""Converts typed values to cell text, and validates a cell for its role: id, text or label."""
+"""Converts typed values to cell text, and validates a cell for its role, such as id or text."""
 
 import json
 import math
@@ -15,9 +15,6 @@ _ROUNDED_NUMBER = re.compile(r"-?\d([.,]\d+)?[eE]\+0?(1[1-9]|[2-9]\d)|-?\d{17,}\
 # Three zeros may be a group of thousands, as in 1.000.
 _INTEGER = re.compile(r"\s*(-?\d+)(?:[.,]00?)?\s*")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_COLLECTION_LITERAL = re.compile(
-    r"""\[\s*(['"].*['"]|[\[{].*[\]}]|[-+.e\d\s,]*)\s*\]|\{\s*['"].*\}""", re.DOTALL
-)
 
 
 class InvalidCellError(ValueError):
@@ -115,25 +112,16 @@ def parse_text(cell: str) -> str:
     if isinstance(value, list) and all(isinstance(token, str | bytes) for token in value):
         return " ".join(parse_text(format_cell(token)) for token in value)
     if isinstance(value, list | dict):
+        kind = "a list" if isinstance(value, list) else "an object"
         raise InvalidCellError(
-            f"the text {cell[:60]} is {_describe_collection(cell)}: expected a string or a list "
+            f"the text {cell[:60]} is {kind}: expected a string or a list "
             "of strings. Choose another column with --text, or convert this one."
         )
     return str(cell)
 
 
-def is_collection_literal(cell: str) -> bool:
-    """Whether it is a printed list or object. A label such as `[deleted]` is not."""
-    return bool(_COLLECTION_LITERAL.fullmatch(cell.strip()))
-
-
-def parse_label(cell: str) -> str:
-    value = _get_value(cell, "label")
-    if isinstance(value, list | dict) or is_collection_literal(cell):
-        raise InvalidCellError(
-            f"the label {cell[:60]} is {_describe_collection(cell)}, but the task has one label "
-            "for each text. For several, use --label-separator or --soft-label."
-        )
+def parse_value(cell: str) -> str:
+    _get_value(cell, "value")
     return str(cell)
 
 
@@ -146,7 +134,3 @@ def _get_value(cell: str, role: str) -> object:
             "Decode the column and save it as strings."
         )
     return value
-
-
-def _describe_collection(cell: str) -> str:
-    return "a list" if cell.lstrip().startswith("[") else "an object"

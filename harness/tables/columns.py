@@ -26,6 +26,7 @@ class TableRequest:
     label: Column | None = None
     is_data: Callable[[Sequence[str]], bool] | None = None
     may_be_prose: bool = False
+    known_names: Sequence[str] = ()
 
     @property
     def path(self) -> Path:
@@ -37,8 +38,9 @@ class TableRequest:
         return [str(column) for column in self.columns if parse_column_index(column) is None]
 
     def count_names(self, cells: Sequence[str]) -> int:
+        """Count the required names in `cells` or, if none is required, the known ones."""
         keys = set(map(normalize_text_key, cells))
-        return sum(normalize_text_key(name) in keys for name in self.names)
+        return sum(normalize_text_key(name) in keys for name in self.names or self.known_names)
 
 
 def normalize_text_key(text: str) -> str:

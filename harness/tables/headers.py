@@ -25,6 +25,10 @@ _NUMBER_OR_ID = re.compile(r"[^\s\d]*\d\S*")
 _DIGITS = re.compile(r"\d+")
 
 
+class AmbiguousHeaderError(HarnessError):
+    """A table's first row is neither like a header nor like the rows below it."""
+
+
 class HeaderInfo(NamedTuple):
     """The number of title rows, and the column names if there is a header."""
 
@@ -39,7 +43,7 @@ def find_header_info(request: TableRequest, head_rows: Sequence[NumberedRow]) ->
     rows = [cells for _, cells in head_rows]
     header_index = (
         _find_header_by_names(request, rows)
-        if request.names
+        if request.names or any(map(request.count_names, rows[: MAX_TITLE_ROWS + 1]))
         else _find_header_by_content(request, rows)
     )
     if header_index is None and request.layout.header:
@@ -94,7 +98,7 @@ def _check_first_row_is_data(
         _get_cell(row, request.label) for row in rows_below
     )
     if (request.is_data or has_labels) and not _is_plausible_data(request, cells, rows_below):
-        raise HarnessError(
+        raise AmbiguousHeaderError(
             f"{request.path}, line {line}: cannot tell whether {', '.join(cells)[:60]!r} is a "
             "header or data, as it is unlike the rows below. "
             "Specify --header or --no-header, or remove it if it is a title."
@@ -103,9 +107,7 @@ def _check_first_row_is_data(
 
 def _is_plausible_data(request: TableRequest, cells: Cells, rows_below: Sequence[Cells]) -> bool:
     """Whether the caller accepts a row, its label recurs, or it has an id like those below."""
-    if request.is_data and request.is_data(
-        [_get_cell(cells, column) for column in request.columns]
-    ):
+    if request.is_data and request.is_data(cells):
         return True
     labels = request.columns if request.label is None else [request.label]
     return any(

@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -50,10 +51,14 @@ def open_json(request: TableRequest, encoding: str) -> Table:
     read_all_lines = partial(read_lines, request.file, encoding, MAX_FILE_BYTES)
     if _is_json_lines(read_all_lines()):
         values = partial(_read_json_lines, request, encoding)
-        return _open_values(request, Layout(encoding=encoding), values)
-    rows, member = find_rows(_parse_document(request, "".join(read_all_lines())), request)
-    layout = Layout(encoding=encoding, member=member)
-    return _open_values(request, layout, partial(enumerate, rows, 1))
+        table = _open_values(request, Layout(encoding=encoding), values)
+        return replace(table, first_json_value=next(values())[1])
+    document = _parse_document(request, "".join(read_all_lines()))
+    rows, member = find_rows(document, request)
+    table = _open_values(
+        request, Layout(encoding=encoding, member=member), partial(enumerate, rows, 1)
+    )
+    return replace(table, first_json_value=document)
 
 
 def _is_json_lines(lines: Iterable[str]) -> bool:

@@ -38,6 +38,7 @@ def open_table(
     is_data: Callable[[Sequence[str]], bool] | None = None,
     limits: Limits | None = None,
     may_be_prose: bool = False,
+    known_names: Sequence[str] = (),
 ) -> Table:
     """Open a table, and validate all its rows.
 
@@ -47,9 +48,10 @@ def open_table(
             the names. Otherwise `label` and `is_data` distinguish a header from data.
         layout: Options that override detection. Those that the format lacks are ignored.
         label: A column whose values recur.
-        is_data: Receives the cells of a row in `columns`, and returns whether they are valid.
+        is_data: Receives a row's cells, and returns whether they are data.
         limits: Size limits. Defaults to `Limits.from_file(path)`.
         may_be_prose: If True, a sentence that contains a column name is not a header.
+        known_names: Names that the header may have. They identify it if `columns` has no name.
 
     Raises:
         MissingColumnError: The table lacks one of `columns`.
@@ -59,7 +61,7 @@ def open_table(
         limits = limits or Limits.from_file(path)
         file = open_input_file(path, limits, layout.member)
         return _open_by_signature(
-            TableRequest(file, columns, layout, limits, label, is_data, may_be_prose)
+            TableRequest(file, columns, layout, limits, label, is_data, may_be_prose, known_names)
         )
     except OSError as error:
         raise HarnessError(f"Cannot read {path}: {error.strerror or error}.") from error

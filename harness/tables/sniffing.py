@@ -35,12 +35,12 @@ def find_delimiter(request: TableRequest, sample: str) -> str | None:
 
 
 def find_header(request: TableRequest, sample: str, delimiter: str) -> NumberedRow | None:
-    """Return the first row that contains all required names, or None."""
-    rows = _split_rows(sample, delimiter)[: MAX_TITLE_ROWS + 1] if request.names else []
+    """Return the first row that has all required names or, if there are none, a known name."""
+    rows = _split_rows(sample, delimiter)[: MAX_TITLE_ROWS + 1]
     quotes = request.layout.quote or "'"
     for line, cells in rows:
         names = [*cells, *(cell.strip(quotes) for cell in cells)]
-        if request.count_names(names) == len(request.names):
+        if request.count_names(names) >= max(len(request.names), 1):
             return line, cells
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, islice, pairwise
+from itertools import chain, islice, pairwise, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +14,16 @@ from harness.tables.cells import (
     is_integer,
     list_nested_keys,
     parse_id,
-    parse_label,
     parse_text,
+    parse_value,
     remove_zero_fraction,
 )
-from harness.tables.columns import MissingColumnError, TableRequest, find_column_index
+from harness.tables.columns import (
+    MissingColumnError,
+    TableRequest,
+    find_column_index,
+    normalize_text_key,
+)
 from harness.tables.headers import HeaderInfo, NumberedRow, find_header_info
 from harness.tables.layout import Column, Layout
 from harness.tables.limits import MAX_CELL_CHARACTERS
@@ -39,6 +44,8 @@ class SkippedRows(NamedTuple):
     """How many rows are neither header nor data."""
 
     title: int
+    header: int
+    """Repeats of the header, as in files that were concatenated."""
     blank: int
 
 
@@ -77,11 +84,13 @@ class Table:
     skipped: SkippedRows
     _read_data_rows: Callable[[], Iterator[NumberedRow]]
     _nested_columns: Mapping[str, _CellAddress] = field(default_factory=dict)
+    first_json_value: object = None
+    """A JSON file's document, or its first line's value."""
 
     def _find_address(self, column: Column) -> _CellAddress:
-        names = (*self.names, *self._nested_columns)
-        index = find_column_index(self.path, column, names, self.width)
-        return self._nested_columns[names[index]] if index >= self.width else _CellAddress(index)
+        if (index := self.get_column_index(column)) < self.width:
+            return _CellAddress(index)
+        return self._nested_columns[self.get_column_name(column)]
 
     def has_column(self, column: Column) -> bool:
         try:
@@ -90,10 +99,16 @@ class Table:
             return False
         return True
 
+    def get_column_index(self, column: Column) -> int:
+        """Return the index of `column`. A member of an object has one of `width` or above."""
+        return find_column_index(
+            self.path, column, (*self.names, *self._nested_columns), self.width
+        )
+
     def get_column_name(self, column: Column) -> str:
         """Return the header of `column` or, in a table without one, its index."""
-        index = find_column_index(self.path, column, self.names, self.width)
-        return self.names[index] if self.names else str(index)
+        index = self.get_column_index(column)
+        return (*self.names, *self._nested_columns)[index] if self.names else str(index)
 
     def iter_rows(
         self,
@@ -101,12 +116,11 @@ class Table:
         *,
         id_column: Column | None = None,
         text_columns: Sequence[Column] = (),
-        label_column: Column | None = None,
     ) -> Iterator[tuple[int, tuple[str, ...]]]:
         """Stream each row's 1-based number in the file, with its cells in `columns`.
 
         The keyword arguments give roles to some of `columns`. A cell that is invalid for its
-        role, such as a rounded id or a list as a label, raises `MalformedRowError`.
+        role, such as a rounded id or an object as a text, raises `MalformedRowError`.
         """
 
         @cache
@@ -122,9 +136,9 @@ class Table:
 
         parsers: dict[Column | None, Callable[[str], str]] = {id_column: normalize_id}
         parsers.update(dict.fromkeys(text_columns, parse_text))
-        parsers[label_column] = parse_label
         fields = [
-            (self._find_address(column).get_cell, parsers.get(column, str)) for column in columns
+            (self._find_address(column).get_cell, parsers.get(column, parse_value))
+            for column in columns
         ]
 
         def parse_row(line: int, cells: Sequence[str]) -> tuple[str, ...]:
@@ -185,8 +199,11 @@ def validate_table(request: TableRequest, source: RowSource) -> Table:
         find_column_index(request.path, name, header_info.names, len(header_info.names))
     data_rows: Iterable[NumberedRow] = chain(head_rows[preamble_row_count:], rows)
     addresses: dict[_CellAddress, None] = {}
+    header_lines: set[int] = set()
     if source.names:
         data_rows = _collect_nested_addresses(data_rows, addresses)
+    else:
+        data_rows = _skip_repeated_headers(data_rows, header_info.names, header_lines)
     width = _count_columns(request.path, header_info.names, data_rows)
     names = header_info.names[:width]
     nested_columns = _build_nested_columns(names, addresses)
@@ -209,12 +226,30 @@ def validate_table(request: TableRequest, source: RowSource) -> Table:
     def read_data_rows() -> Iterator[NumberedRow]:
         has_only_data = not scanner.blank_count
         for line, cells in source.read():
-            if line in data_lines and (has_only_data or is_data_row(cells)):
+            is_data_line = line in data_lines and line not in header_lines
+            if is_data_line and (has_only_data or is_data_row(cells)):
                 yield line, cells
 
     kept_count = sum(_is_blank(cells) for _, cells in read_data_rows()) if keeps_blank_rows else 0
-    skipped = SkippedRows(header_info.title_rows, scanner.blank_count - kept_count)
+    skipped = SkippedRows(
+        header_info.title_rows, len(header_lines), scanner.blank_count - kept_count
+    )
     return Table(request.path, names, width, layout, skipped, read_data_rows, nested_columns)
+
+
+def _skip_repeated_headers(
+    rows: Iterable[NumberedRow], names: Sequence[str], header_lines: set[int]
+) -> Iterator[NumberedRow]:
+    """Yield `rows`, except those that repeat `names`, whose lines are added to `header_lines`."""
+    keys = list(map(normalize_text_key, names))
+    # In one column, or under numbers, a row that equals the header may be data.
+    is_distinctive = len(keys) > 1 and any(key[:1].isalpha() for key in keys)
+    for line, cells in rows:
+        pairs = zip_longest(cells, keys, fillvalue="")
+        if is_distinctive and all(normalize_text_key(x.strip('\ufeff"')) == y for x, y in pairs):
+            header_lines.add(line)
+        else:
+            yield line, cells
 
 
 def _collect_nested_addresses(

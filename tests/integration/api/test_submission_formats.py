@@ -322,9 +322,10 @@ def test_cascade_needs_an_upper_task(root):
 @pytest.mark.parametrize(
     ("sample", "message"),
     [
-        ("id,label,score\n11,OFF,0.7\n12,NOT,0.6\n", "which labels the probabilities .*'score'"),
-        ("id,a,b\n11,OFF,NOT\n12,NOT,OFF\n", "'a', 'b' could hold the labels"),
-        ("id,label,topic\n11,OFF,x\n12,NOT,y\n", "'topic' is not constant"),
+        ("id,label,score\n11,OFF,0.7\n12,NOT,0.6\n", "column 'score' holds: it has '0.7'"),
+        ("id,a,b\n11,OFF,NOT\n12,NOT,OFF\n", "column 'a' holds.*column 'b' holds"),
+        ("id,label,topic\n11,OFF,x\n12,NOT,y\n", "column 'topic' holds"),
+        ("run_id,post_id,label\nr,p,OFF\n", "column 'run_id' holds.*column 'post_id' holds"),
         ("id,label\n", "only a header"),
         ("foo,bar\nbaz,qux\n", "--header or --no-header"),
         ('{"results": [{"id": 11, "label": "NOT"}]}', "shape that `submit` cannot write"),
@@ -337,6 +338,17 @@ def test_ambiguous_sample_is_refused_and_changes_nothing(root, sample, message):
     assert (root / "tasks" / "single.toml").read_text() == before
 
 
+def test_edited_draft_of_an_ambiguous_sample_becomes_the_format(root):
+    with pytest.raises(HarnessError, match=r"the draft .*_single-submission\.toml"):
+        attach_sample(root, "single", "s.csv", "id,label,score\n11,OFF,0.7\n12,NOT,0.2\n")
+    draft = root / "tasks" / "_single-submission.toml"
+    with pytest.raises(HarnessError, match=r"columns\.2\.value"):
+        harness.add_task("single", submission_like=draft, update=True, workspace=root)
+    draft.write_text(draft.read_text().replace('"?"', '"probability", label = "OFF"'))
+    harness.add_task("single", submission_like=draft, update=True, workspace=root)
+    assert submit_and_score(root, "single", "s.csv").startswith("id,label,score\n11,OFF,0.")
+
+
 def test_whole_numbers_with_decimal_points_are_indicators_with_a_warning(root, capsys):
     table = attach_sample(root, "multi", "s.csv", "anger,joy\n0.0,1.0\n")
     assert [column["value"] for column in table["columns"]] == ["indicator", "indicator"]
@@ -344,7 +356,7 @@ def test_whole_numbers_with_decimal_points_are_indicators_with_a_warning(root, c
 
 
 def test_invalid_cell_under_a_label_is_named(root):
-    with pytest.raises(HarnessError, match="the column 'joy' has 'n/a'"):
+    with pytest.raises(HarnessError, match="column 'joy' holds: it has '1', 'n/a'"):
         attach_sample(root, "multi", "s.csv", "anger,joy\n0,1\n0,n/a\n")
 
 

@@ -85,7 +85,7 @@ def test_levels_of_a_hierarchy_share_one_split(add_task, reviews, tmp_path):
     ("extra", "options", "message"),
     [
         ([], {"text": "txet"}, r"rows\.csv.*Did you mean 'text'"),
-        ([("x", "lonely", "rare")], {}, r"rows\.csv.*too few texts are labelled 'rare'"),
+        ([], {"label": "id"}, r"(?s)rows\.csv.*most rows have a label of their own"),
         ([("x", "unlabelled", "")], {}, r"rows\.csv, line 42: the label is empty"),
         ([], {"where": ["label=good"]}, "only the class 'good'"),
         ([], {"where": ["label=nice"]}, "no labelled row"),
@@ -117,8 +117,8 @@ def test_a_label_seen_only_in_test_is_named(add_task, reviews, write_table, tmp_
         ("label =", "lable =", r"(?s)toy\.toml.*lable: .*Did you mean 'label'"),
         ("file =", "fiel =", r"train\.fiel: .*Did you mean 'file'"),
         ("file =", 'metric = "kappa"\nfile =', "move metric above"),
-        ("format = 2", "format = 99", "has format 99"),
-        ("format = 2", "format = = 2", r"toy\.toml.*line 1"),
+        ("format = ", "format = 99\n# ", "has format 99"),
+        ("format = ", "format = = ", r"toy\.toml.*line 1"),
     ],
 )
 def test_toml_error_reports_its_location(workspace_root, old, new, message):

@@ -130,7 +130,9 @@ def test_a_group_stays_on_one_side_of_splits_folds_and_subsets(add_task):
     task = add_task(train=[("text", "label", "author"), *rows], group="author")
     subset, folds = subsample_task(task, 60, seed=1), make_folds(task.train, 5)
     sides = [(task.train, task.validation), (subset.train, subset.validation)]
-    sides += [(fold.remove_from(task.train), task.train.select_rows(fold.rows)) for fold in folds]
+    sides += [
+        (fold.held_out.remove_from(task.train), task.train.select_rows(fold.rows)) for fold in folds
+    ]
     assert len(folds) == 5
     for training, held_out in sides:
         assert training.groups and held_out.groups

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 import harness
 from harness import HarnessError
 from harness.cli import main
-from harness.datasets.imported_predictions import read_answers
-from harness.datasets.prediction_frames import open_predictions
+from harness.datasets.submissions.frames import open_predictions
+from harness.datasets.submissions.reading import read_answers
 from harness.datasets.task import load_task
 from harness.datasets.task_file import TaskFile
 

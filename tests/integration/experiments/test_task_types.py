@@ -297,3 +297,14 @@ def test_an_array_is_refused_if_its_column_order_is_ambiguous(tmp_path):
     harness.add_task("t", frame, test=frame, text="text", label="label", workspace=tmp_path)
     with pytest.raises(HarnessError, match="not sorted"):
         harness.score("t", np.tile(np.eye(2), (30, 1)), workspace=tmp_path)
+
+
+def test_masked_label_is_learnt_from_the_rows_that_have_it(workspace_root, sweep):
+    frame = generate_frame(300, seed=0)
+    train = [frame[:80], frame[80:].drop(columns="music")]
+    harness.add_task("masked", train, test=TEST, **COLUMNS["multi"], workspace=workspace_root)
+    sweep("masked", arch="tfidf", trials=1, seeds=1, folds=2)
+    harness.thresholds("masked", workspace=workspace_root)
+    model = harness.load("masked", "tfidf", workspace=workspace_root)
+    predicted = model.probabilities(TEST["text"].tolist())[:, 1] > 0.5
+    assert reference.recall_score(TEST["music"], predicted) > 0.9

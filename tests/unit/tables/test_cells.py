@@ -56,9 +56,8 @@ def write_xlsx(path, **columns):
 
 
 def read_column(path, role):
-    rows = open_table(path, [role]).iter_rows(
-        [role], **({"text_columns": [role]} if role == "text" else {f"{role}_column": role})
-    )
+    options = {"text": {"text_columns": [role]}, "id": {"id_column": role}}.get(role, {})
+    rows = open_table(path, [role]).iter_rows([role], **options)
     return [cell for _, (cell,) in rows]
 
 
@@ -83,15 +82,10 @@ def test_other_collection_as_text_is_refused(path, write, value):
         read_column(path, "text")
 
 
-def test_bracketed_word_is_a_valid_label(path):
-    path.write_text("label\n[NONE]\n")
-    assert read_column(path, "label") == ["[NONE]"]
-
-
 def test_invalid_bytes_are_refused_only_in_a_used_column(path):
     write_parquet(path, text=["café".encode()], label=["café".encode("cp1252")])
     assert read_column(path, "text") == ["café"]
-    with pytest.raises(HarnessError, match=r"line 1: the label b'caf\\xe9' .* not valid UTF-8"):
+    with pytest.raises(HarnessError, match=r"line 1: the value b'caf\\xe9' .* not valid UTF-8"):
         read_column(path, "label")
 
 

@@ -9,10 +9,9 @@ import numpy as np
 
 from harness.core.metrics import Array
 from harness.core.targets import TargetType
-from harness.datasets.labels import index_labels, normalize_label
+from harness.datasets.labels.names import index_labels, normalize_label
 from harness.datasets.rows import get_columns
-from harness.datasets.slices import get_source_table
-from harness.datasets.submission_format import (
+from harness.datasets.submissions.schema import (
     SubmissionColumn,
     SubmissionFormat,
     append_label,
@@ -25,11 +24,6 @@ from harness.utils.errors import HarnessError
 
 _SUFFIXES = {"lines": ".csv", "json_object": ".json"}
 """The writer of each format that is not named after its extension."""
-
-
-def get_submitted_items(task: Task) -> Split:
-    """A cascade labels every test text."""
-    return task.test_items if task.spec.submission.cascade_label else task.submission_items
 
 
 def choose_output_format(submission: SubmissionFormat, path: PurePath | None) -> OutputFormat:
@@ -71,7 +65,7 @@ def choose_output_format(submission: SubmissionFormat, path: PurePath | None) ->
 def build_submission_table(
     task: Task, probabilities: Array, is_in_scope: Array, output_format: OutputFormat
 ) -> OutputTable:
-    """Return the rows of `get_submitted_items`. Ids and labels are written verbatim.
+    """Return the rows of `task.submitted_items`. Ids and labels are written verbatim.
 
     Args:
         task: The task, whose `[submission]` table gives the columns.
@@ -105,9 +99,8 @@ def _can_omit_quotes(task: Task, values: list[list[Any]], output_format: OutputF
     """Whether a TSV that echoes the texts can be read as the test file is, without added quotes."""
     if output_format.table_suffix != ".tsv" or output_format.delimiter not in (None, "\t"):
         return False
-    origins = get_submitted_items(task).origins
-    tables = [get_source_table(task, index) for index in {item.source_index for item in origins}]
-    is_quoted = any(table.layout.quoting is not False for table in tables)
+    indices = {origin.source_index for origin in task.submitted_items.origins}
+    is_quoted = any(task.source_tables[x].table.layout.quoting is not False for x in indices)
     needs_quotes = re.compile(r'[\t\n]|^"' if is_quoted else r"[\t\n]")
     has_texts = any(column.value == "text" for column in task.spec.submission.columns)
     return has_texts and not any(needs_quotes.search(str(x)) for cells in values for x in cells)
@@ -117,7 +110,7 @@ def _read_verbatim_texts(task: Task, items: Split) -> list[str]:
     """Return the text cells of `items`, with the outer spaces that `items.texts` lacks."""
     texts: dict[tuple[int, int], str] = {}
     for index in {origin.source_index for origin in items.origins}:
-        source_table = task.file_summaries[index].source_table
+        source_table = task.source_tables[index]
         columns = get_columns(task.spec, source_table.source, "text")
         rows = source_table.table.iter_rows(columns, text_columns=columns)
         texts |= {(index, line): text for line, (text,) in rows}
@@ -130,7 +123,7 @@ class _ColumnFormatter:
     def __init__(self, task: Task, probabilities: Array, is_in_scope: Array, is_json: bool) -> None:
         submission = task.spec.submission
         self._task = task
-        self._items = get_submitted_items(task)
+        self._items = task.submitted_items
         self._is_json = is_json
         labels = append_label(task.labels, submission.cascade_label)
         self._indices = index_labels(labels)

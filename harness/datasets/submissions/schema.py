@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from harness.datasets.labels import index_labels, normalize_label
+from harness.datasets.labels.names import index_labels, normalize_label
 from harness.tables.layout import NO_DELIMITER, Layout
 from harness.utils.serialization import StrictModel
 

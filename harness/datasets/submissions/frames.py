@@ -36,9 +36,8 @@ def open_predictions(
     frame = _to_frame(source, name, task)
     probability_columns = task.target_type.probability_columns
     has_ids = any(frame.index.names) or not set(frame) <= {"label", *probability_columns}
-    if "label" not in frame and set(probability_columns) <= set(frame):
-        frame = frame.assign(label=_to_objects(frame[probability_columns].to_numpy(), task))
-    if "label" in frame:  # a column with the name that the task uses would hold the gold labels
+    if "label" in frame or set(probability_columns) <= set(frame):
+        # A column with the name that the task uses would hold the gold labels.
         frame = frame.drop(columns=list({*task.spec.label_columns} & {*frame} - {"label"}))
     if not has_ids and _is_indexed_by_ids(frame, ids):
         frame = frame.rename_axis("id")
@@ -88,9 +87,5 @@ def _to_frame(source: Any, name: str, task: Task) -> pd.DataFrame:
                 f"(n_texts, {len(task.labels)}) for probabilities."
             )
         _check_column_order(name, task)
-        source = _to_objects(source, task)
+        return pd.DataFrame(source, columns=task.target_type.probability_columns)
     return pd.DataFrame({"label": pd.Series(list(source), dtype=object)})
-
-
-def _to_objects(probabilities: np.ndarray, task: Task) -> list[Any]:
-    return [dict(zip(task.labels, row, strict=True)) for row in probabilities.tolist()]

@@ -1,0 +1,1 @@
+"""Writes submissions, and reads predictions."""
