@@ -234,7 +234,9 @@ def merge_repeated_rows(rows: Sequence[DatasetRow]) -> list[DatasetRow]:
     items: dict[object, list[DatasetRow]] = {}
     for row in rows:
         item_id = row.id if has_repeated_ids or not row.label else None
-        items.setdefault((row.source, row.split, item_id, row.text), []).append(row)
+        items.setdefault((row.source, row.split, item_id, normalize_text_key(row.text)), []).append(
+            row
+        )
     merged = []
     for item_rows in items.values():
         labels = [row.label for row in item_rows if row.label]

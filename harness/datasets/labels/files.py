@@ -1,12 +1,13 @@
 """Files of labels or predictions, whose rows are matched to texts by id or by line."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from harness.datasets.labels.cells import parse_flag, split_items
+from harness.datasets.labels.cells import parse_flag
 from harness.datasets.labels.names import index_labels, normalize_label
 from harness.datasets.task_file import TaskSpec
 from harness.tables.headers import AmbiguousHeaderError
@@ -191,8 +192,8 @@ class LabelFile:
 
     def _has_label_lines(self, rows: Sequence[Sequence[str]]) -> bool:
         """Whether a file that is not a valid table has labels, and no ids, on its lines."""
-        items = {item for (line,) in rows for item in split_items(line, ',;|\t:"')}
-        others = [item for item in items if not self.is_label(item)]
+        items = {item for (line,) in rows for item in re.findall(r'[^,;|\t:"{}]+', line)}
+        others = [item for item in items if item.strip() and not self.is_label(item)]
         return not others or (len(rows) == len(self.ids) and not self._has_most_ids(others))
 
     def _has_label_header(self, rows: Sequence[Sequence[str]]) -> bool:

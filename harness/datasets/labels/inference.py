@@ -158,9 +158,10 @@ class _Column:
 
     @cached_property
     def numbers(self) -> set[float]:
-        """The distinct members of the cells, if all are numbers."""
-        numbers = {number for cell in self.cells for number in cell.numbers}
-        return set() if None in numbers else {number for number in numbers if number is not None}
+        """The distinct numbers in the cells, if most members are numbers. A few may be invalid."""
+        members = [number for cell in self.cells for number in cell.numbers]
+        numbers = [number for number in members if number is not None]
+        return set(numbers) if 2 * len(numbers) > len(members) else set()
 
     @cached_property
     def keys(self) -> set[str]:
@@ -190,9 +191,10 @@ class _Column:
 
     @property
     def is_scalar(self) -> bool:
-        """Whether each cell is one number. `0,25` is one, and a column of `0,1` need not be."""
+        """Whether most cells are one number. `0,25` is one, and a column of `0,1` need not be."""
         has_pairs = all(re.fullmatch(r"\d,\d", text) for text in self.counts)
-        return not has_pairs and all(re.fullmatch(r"[-\d]+([.,]\d+)? ?%?", x) for x in self.counts)
+        scalars = (x for x in self.counts if re.fullmatch(r"-?\d+([.,]\d+)? ?%?", x))
+        return not has_pairs and sum(self.counts[x] for x in scalars) > 0.9 * self.counts.total()
 
     def is_frequent(self, predicate: Callable[[list[str]], bool], fraction: float = 0.1) -> bool:
         """Whether `predicate` holds for the values of over `fraction` of the rows that have any."""
@@ -205,18 +207,15 @@ def _is_span(items: list[str]) -> bool:
     return len(offsets) >= 4 and sum(b == a + 1 for a, b in pairwise(offsets)) >= 0.7 * len(offsets)
 
 
-def _count_fractions(texts: Collection[str]) -> int:
-    numbers = list(map(parse_number, texts))
-    return 0 if None in numbers else sum(number % 1 != 0 for number in numbers if number)
-
-
 _DOUBTS: list[tuple[Collection[str], str, Callable[[_Column], object]]] = [
     (["class"], "the cells are lists or objects", lambda column: column.has_collections),
     (["class"], "the cells look like joined labels", lambda column: column.joining_separator),
     (
         ["class"],
         "there are many fractions, and regression is not supported",
-        lambda column: _count_fractions(column.counts) > MAX_NUMERIC_CLASSES,
+        lambda column: (
+            sum(bool((parse_number(x) or 0) % 1) for x in column.counts) > MAX_NUMERIC_CLASSES
+        ),
     ),
     (
         ["class"],
@@ -261,7 +260,7 @@ _DOUBTS: list[tuple[Collection[str], str, Callable[[_Column], object]]] = [
         "no cell has a 0",
         lambda column: all(0 not in map(parse_flag, cell.values) for cell in column.cells),
     ),
-    (["counts", "votes"], "each cell is one number", lambda column: column.is_scalar),
+    (["counts", "votes"], "the cells are single numbers", lambda column: column.is_scalar),
     (["counts"], "the keys look like annotators", lambda column: column.has_annotator_keys),
     (
         ["counts"],

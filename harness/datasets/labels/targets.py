@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from harness.core.metrics import Array
+from harness.core.metrics import MASKED, Array
 from harness.core.strata import assign_strata
 from harness.core.targets import TARGET_TYPES
 from harness.datasets.labels.cells import InvalidLabelError, parse_cells
@@ -80,6 +80,10 @@ def encode_targets(rows: Sequence[DatasetRow], spec: TaskSpec, labels: Sequence[
     for index, annotation in enumerate(_read_annotations(rows, spec, labels)):
         if not (spec.task_type == "multi_label" or any(annotation.values())):
             raise HarnessError(rows[index].describe_label("sums to 0: expected a vote or more."))
+        if set(annotation.values()) == {MASKED}:
+            raise HarnessError(
+                rows[index].describe_label("has no value. Leave it out with --where.")
+            )
         for label, weight in annotation.items():
             if (column := indices.get(normalize_label(label))) is None:
                 raise HarnessError(_describe_unknown_label(rows[index], label, labels))

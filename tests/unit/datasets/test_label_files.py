@@ -57,3 +57,10 @@ def test_error_names_the_compressed_file(tmp_path):
 def test_inapplicable_option_is_refused(tmp_path, name, options):
     with pytest.raises(HarnessError, match=f"{next(iter(options))}=.* does not apply to {name}"):
         read_submission(write_submission(tmp_path / name), **options)
+
+
+def test_invalid_json_line_is_located(tmp_path):
+    path = tmp_path / "run.jsonl"
+    path.write_text('{"id": "007", "label": "OFF"}\n{"id": 8, "label": "NOT",}\n{"id": 9}\n')
+    with pytest.raises(HarnessError, match="line 2: this is not valid JSON"):
+        read_submission(path)

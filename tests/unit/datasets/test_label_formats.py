@@ -156,7 +156,7 @@ def test_mostly_unanimous_votes_are_not_counts():
 @pytest.mark.parametrize(
     ("cells", "formats", "message"),
     [
-        (["3.3", "0.5"], SOFT, "In doubt because each cell is one number"),
+        (["3.3", "0.5"], SOFT, "In doubt because the cells are single numbers"),
         (['{"a": 0.2, "b": 0.3}'], SOFT, "line 1: .* sums to 0.5"),
         (["[]"], SOFT, "sums to 0"),
         (["[[0, 4]]"], SOFT, "Spans"),
@@ -165,6 +165,9 @@ def test_mostly_unanimous_votes_are_not_counts():
         (["[3, 1, 0]", "[0, 2, 1]"], SOFT, "(?s)counts: 2 soft-label texts, with 3 .*votes: .*4 l"),
         (["[3, 1, 0]"] * 9 + ["[0, 0, 0]"], ["counts"], "line 10: .* sums to 0"),
         (["0", "1", "2", "-1"], HARD, "-1 may stand for no label"),
+        (["[0.2, 0.8]", "[0.3, 0.7]", '["#DIV/0!", 1]'], SOFT, "line 3: .* a number for each"),
+        ([*["17", "83"] * 9, "about 17"], SOFT, "line 19: the label 'about 17'"),
+        (['{"a": 0, "b": 1}', '{"a": "-", "b": "-"}'], ["indicators"], "line 2: .* has no value"),
         (["a", "b"], ["share"], "line 1: the label 'a' is not a number from 0 to 1"),
         ([f"id{number}" for number in range(30)], HARD, "a label of their own"),
     ],
