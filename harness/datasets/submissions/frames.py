@@ -66,12 +66,13 @@ def _check_column_order(name: str, task: Task) -> None:
     """Refuse an array whose columns scikit-learn, which sorts classes, would order otherwise."""
     labels = list(task.labels)
     are_integers = all(label.removeprefix("-").isdecimal() for label in labels)
-    if len(task.spec.label_columns) == 1 and labels != sorted(
-        labels, key=int if are_integers else str
-    ):
+    orders = [sorted(labels, key=int if are_integers else str)]
+    if task.spec.task_type == "single_label":  # a classifier may have been fitted on strings
+        orders.append(sorted(labels))
+    if len(task.spec.label_columns) == 1 and any(order != labels for order in orders):
         raise HarnessError(
-            f"{name} does not name its columns, and the task's labels are not sorted "
-            f"({format_truncated_list(labels)}). Pass a DataFrame with p_LABEL columns."
+            f"{name} does not name its columns, and the task's labels are not sorted, as numbers "
+            f"or as text ({format_truncated_list(labels)}). Pass a DataFrame with p_LABEL columns."
         )
 
 
