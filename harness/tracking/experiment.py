@@ -26,6 +26,7 @@ TASK_TAG = "task"
 MODEL_TAG = "harness.model"
 DESCRIPTION_TAG = "mlflow.note.content"
 RECOMMENDED_TAG = "recommended"
+EXPLANATION_TAG = "recommendation"
 RANK_METRIC = "rank"
 _DESCRIPTION_HASH_TAG = "harness.description"
 _GENERATION_TAG = "harness.generation"
@@ -151,12 +152,14 @@ class Experiment:
         for run in self.list_workspace_runs():
             self.store.update_metrics(run, {RANK_METRIC: ranks.get(run.info.run_id, math.nan)})
 
-    def assign_recommendation(self, run_id: str | None) -> None:
+    def assign_recommendation(self, run_id: str | None, explanation: str) -> None:
         """Tag the run `run_id` and its model as recommended, and no other of this workspace."""
+        tags = {RECOMMENDED_TAG: "true", EXPLANATION_TAG: explanation}
         for run in self.list_workspace_runs():
-            is_recommended = run.info.run_id == run_id
-            if is_recommended != (RECOMMENDED_TAG in run.data.tags):
-                self._set_shared_tag(run, RECOMMENDED_TAG, "true" if is_recommended else None)
+            for name, value in tags.items():
+                expected = value if run.info.run_id == run_id else None
+                if run.data.tags.get(name) != expected:
+                    self._set_shared_tag(run, name, expected)
 
     def assign_names(self, current_names: Mapping[str, str]) -> None:
         """Apply `current_names`, by run id, and add a suffix to this workspace's other runs."""

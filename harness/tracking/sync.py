@@ -7,6 +7,7 @@ from mlflow.entities import Run
 from harness.models.awd_lstm.serialization import read_language_model_metadata
 from harness.models.awd_lstm.sizes import SIZES
 from harness.models.awd_lstm.store import LanguageModelStore
+from harness.reporting.recommendation import describe_recommendation
 from harness.results.finalists import has_models
 from harness.results.leaderboard import Leaderboard
 from harness.results.rows import LeaderboardRow
@@ -100,7 +101,7 @@ def _log_finalists(
     with record_error("the ranks"):
         experiment.assign_ranks(ranks)
     with record_error("the recommendation"):
-        experiment.assign_recommendation(recommended_run_id)
+        experiment.assign_recommendation(recommended_run_id, describe_recommendation(leaderboard))
     return {run_id: name for name, run_id in run_ids_by_name.items()}
 
 

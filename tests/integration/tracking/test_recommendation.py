@@ -17,6 +17,9 @@ def test_recommendation_moves_to_the_selected_row(workspace_root, sweep, mlflow_
     assert read_recommended(client, run) == (["majority"], ["majority"])
     sweep(**options)
     assert read_recommended(client, run) == (["counting"], ["counting"])
+    tags = {run.info.run_name: run.data.tags for run in mlflow_runs(workspace_root)[1]}
+    assert "selected on adjusted validation" in tags["counting"]["recommendation"]
+    assert "recommendation" not in tags["majority"]
 
 
 def test_selection_score_follows_the_row_when_it_gains_folds(one_trial, mlflow_runs):
