@@ -22,7 +22,10 @@ class Hierarchy:
 
     @cached_property
     def training_splits(self) -> list[Split]:
-        """Each level's training rows, without the texts and groups that another level holds out."""
+        """Each level's training rows, without the texts and groups that another level holds out.
+
+        Texts are matched as the tasks' splits match them: stored fingerprints depend on that.
+        """
         split_version: int = max(task.spec.split_version for task in self.tasks)
         if self.tasks[0].spec.is_pair:
             split_version = LATEST_SPLIT_VERSION

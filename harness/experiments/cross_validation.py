@@ -90,7 +90,9 @@ class CrossValidation:
         """The model stops early on the validation split. Only the fold's texts are sent."""
         texts = [self.system.task.train.texts[row] for row in fold.rows]
         measures_cost = fold.number == 0 and self.record.inference is None
-        return self._get_fit(fold).build_job(texts=texts, measures_cost=measures_cost)
+        return self._get_fit(fold).build_job(
+            texts=texts, measures_cost=measures_cost, returns_model=fold.keeps_model
+        )
 
     def build_group(self, on_fold: Callable[[System], None]) -> RunGroup[Fold]:
         def save_fold(fold: Fold, result: JobResult) -> None:
@@ -233,6 +235,11 @@ def _restore_system(record: ResultRecord, task: Task, workspace: Workspace) -> S
         _reject_changed_input(record, task, str(plugin.path))
     if system.hierarchy and record.hierarchy not in (None, system.hierarchy.fingerprint):
         _reject_changed_input(record, task, "the data of another level")
+    if system.extra_data and system.extra_data.format < 3 and task.train.groups:
+        raise HarnessError(
+            f"The extra rows of {record.system} were stored without their groups, so no fold can "
+            "exclude them. Repeat its sweep with --replace."
+        )
     system = replace(system, tokenizer_version=record.tokenizer_version)
     if not _has_same_code(record, system):
         raise HarnessError(
@@ -245,7 +252,7 @@ def _restore_system(record: ResultRecord, task: Task, workspace: Workspace) -> S
 
 def _has_same_code(record: ResultRecord, system: System) -> bool:
     """A finalist's key covers its code. Format 1 had other keys, and only training version 1."""
-    if record.tokenizer_version == 1:
+    if record.is_format_1_system:
         return system.architecture.training_version == 1
     fingerprint = system.compute_fingerprint(record.system, str(record.data))
     return compute_finalist_key(fingerprint, record.config) == record.finalist

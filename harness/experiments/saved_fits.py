@@ -47,11 +47,11 @@ class SavedFit:
         discard_if_damaged(self.directory)
         return self.directory.exists()
 
-    def build_job(self, **fields: Any) -> Job:
+    def build_job(self, returns_model: bool = True, **fields: Any) -> Job:
         """Return the job that trains the model, or derives it from another level's."""
         state = self._derive_state()
         return Job.from_system(
-            self.system, self.config, self.seed, state=state, returns_model=True, **fields
+            self.system, self.config, self.seed, state=state, returns_model=returns_model, **fields
         )
 
     def save_result(self, result: JobResult) -> None:

@@ -71,7 +71,7 @@ def save_row(
     """
     predictions = None
     if stored := evaluator.find_equivalent_record(record):
-        record = stored
+        record = stored.model_copy(update={"adjusted_validation": record.adjusted_validation})
     elif evaluator.can_test(record):
         predictions = evaluator.predict_test(record, test_predictions)
     if out_of_fold:

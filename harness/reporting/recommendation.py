@@ -2,6 +2,7 @@
 
 from harness.reporting.formatting import format_metric_name, format_score
 from harness.results.leaderboard import Leaderboard
+from harness.results.rows import LeaderboardRow
 from harness.results.selection import compute_speed_ratio, estimate_validation_difference
 from harness.utils.errors import format_truncated_list
 
@@ -21,6 +22,7 @@ def describe_recommendation(leaderboard: Leaderboard) -> str:
     sentences = [
         f"Recommended: {selected.name} ({score}{tie}), selected {describe_selection(leaderboard)}.",
         _describe_challenge(leaderboard),
+        _describe_remaining_bias(selected),
         _describe_cheaper_row(leaderboard),
     ]
     return " ".join(filter(None, sentences))
@@ -37,13 +39,13 @@ def _describe_challenge(leaderboard: Leaderboard) -> str:
     order = leaderboard.selection_order
     incumbent = next((row for row in order if row.cv), None)
     challenger = next((row for row in order if not row.cv), None)
-    if not (incumbent and challenger):
+    if not (incumbent and challenger) or challenger.adjusted_score is None:
         return ""
     if (estimate := estimate_validation_difference(challenger, incumbent)) is None:
         return ""
     scores = (
         f"({format_score(challenger.adjusted_score)} against "
-        f"{format_score(incumbent.adjusted_score)}, standard error "
+        f"{format_score(challenger.adjusted_score - estimate.value)}, standard error "
         f"{format_score(estimate.standard_error)})"
     )
     if challenger is order[0]:
@@ -54,6 +56,15 @@ def _describe_challenge(leaderboard: Leaderboard) -> str:
     return (
         f"{challenger.name}, which has no folds, does not beat it by one standard error on "
         f"adjusted validation {scores}."
+    )
+
+
+def _describe_remaining_bias(selected: LeaderboardRow) -> str:
+    if selected.cv or selected.is_fully_adjusted(selected.task.metric):
+        return ""
+    return (
+        "Its score is still biased upward: its record lacks what is needed to take out the whole "
+        "benefit of its tuning."
     )
 
 

@@ -33,13 +33,22 @@ def add_adjusted_validation(
     """
     if row.adjusted_score is None:
         return row.record
-    sign, score = get_sign(task.metric), row.adjusted_score
+    metric, sign, score = task.metric, get_sign(task.metric), row.adjusted_score
+    members = row.member_weights.items()
+    trial_benefit = sum(weight * member.get_trial_benefit(metric) for member, weight in members)
     if search_score is not None:
-        score = sign * min(sign * score, search_score)
+        trial_benefit = sign * max(sign * score - search_score, 0)
+        score -= trial_benefit
     bootstrap: Sequence[float | None] = []
     with suppress(ScorerError):  # The standard error then comes from the folds.
-        bootstrap = compute_validation_bootstrap(row.record, task, task.metric, workspace)
-    adjusted = AdjustedValidation(metric=task.metric, score=score, bootstrap=list(bootstrap))
+        bootstrap = compute_validation_bootstrap(row.record, task, metric, workspace)
+    adjusted = AdjustedValidation(
+        metric=metric,
+        score=score,
+        trial_benefit=trial_benefit,
+        is_complete=search_score is not None or row.is_fully_adjusted(metric),
+        bootstrap=list(bootstrap),
+    )
     return row.record.model_copy(update={"adjusted_validation": adjusted})
 
 

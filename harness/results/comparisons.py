@@ -28,7 +28,7 @@ RowPair = tuple[LeaderboardRow, LeaderboardRow]
 
 ONE_SEED = "about these models, as one seed does not show how retraining varies"
 UNEQUAL_BUDGETS = "about these rows, as their search budgets are unequal"
-UNADJUSTED = "biased, as a validation score includes the benefit of choosing its epoch"
+UNADJUSTED = "biased, as a validation score includes some benefit of tuning"
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Comparison:
     estimate: Estimate
     measures_seeds: bool = True
     """False if a trained row's variance over seeds is missing from `estimate`."""
+    is_biased: bool = False
+    """Whether a score includes some benefit of choices that were made on `split`."""
     adjusted_p: float | None = None
     """Set if it is one of a family of tests."""
 
@@ -60,9 +62,8 @@ class Comparison:
     @property
     def caveat(self) -> str | None:
         """What limits the verdict, as a phrase that follows "The verdict is"."""
-        rows = [row for pair in self.pairs for row in pair]
         conditions = {
-            UNADJUSTED: self.split == "validation" and any(map(_is_unadjusted, rows)),
+            UNADJUSTED: self.is_biased,
             ONE_SEED: not self.measures_seeds,
             UNEQUAL_BUDGETS: any(map(_is_confounded_by_budget, self.pairs)),
         }
@@ -149,7 +150,8 @@ def compare_samples(
     first, second = (average_samples([samples[row] for row in side]) for side in sides)
     estimate = replace(compute_paired_difference(first, second), sign=get_sign(metric))
     measures_seeds = all(samples[row].measures_seeds for row in rows if row.has_seeds)
-    return Comparison(pairs, split, (first.mean, second.mean), estimate, measures_seeds)
+    is_biased = split == "validation" and not all(row.is_fully_adjusted(metric) for row in rows)
+    return Comparison(pairs, split, (first.mean, second.mean), estimate, measures_seeds, is_biased)
 
 
 def adjust_comparisons(comparisons: Sequence[Comparison]) -> list[Comparison]:
@@ -183,11 +185,3 @@ def _is_confounded_by_budget(pair: RowPair) -> bool:
         second.system == first.baseline_system or first.system == second.baseline_system
     )
     return (compares_embeddings or compares_variant) and not has_equal_budget(*pair)
-
-
-def _is_unadjusted(row: LeaderboardRow) -> bool:
-    """Format 1 has no cross-fitted scores, so there any model of several epochs counts."""
-    if row.adjusted_score is None or any(map(_is_unadjusted, row.member_weights)):
-        return True
-    record = row.record
-    return record.tokenizer_version == 1 and any(seed.best_epoch > 1 for seed in record.seeds)

@@ -160,6 +160,10 @@ class AdjustedValidation(StrictModel, frozen=True):
 
     metric: str
     score: float
+    trial_benefit: float = 0
+    """The part of the adjustment that is due to choosing among trials."""
+    is_complete: bool = True
+    """False if format 1 or 2 stored a trial or a member, so that some benefit remains."""
     bootstrap: list[float | None]
     """The unadjusted score on each resample. All of a task's records share the resamples."""
 
@@ -237,6 +241,11 @@ class ResultRecord(VersionedDocument, frozen=True):
         if self.is_imported:
             return "imported"
         return "system" if self.seeds else "entry"
+
+    @property
+    def is_format_1_system(self) -> bool:
+        """Whether format 1 trained it. No later release trains with that format's tokenizer."""
+        return self.kind == "system" and self.tokenizer_version == 1
 
     @property
     def key(self) -> str:

@@ -14,7 +14,12 @@ from harness.core.metrics import Array, get_bounds, get_sign
 from harness.core.run import InferenceCost
 from harness.datasets.folds import Partition
 from harness.results.precedence import get_budget
-from harness.results.records import CrossValidationResult, ResultRecord, TaskMetadata
+from harness.results.records import (
+    AdjustedValidation,
+    CrossValidationResult,
+    ResultRecord,
+    TaskMetadata,
+)
 from harness.results.statistics import (
     Estimate,
     ScoreSample,
@@ -96,8 +101,8 @@ class LeaderboardRow:
         its members' weighted benefit. It is None if that is unknown, or without validation.
         """
         record = self.record
-        if record.adjusted_validation and record.adjusted_validation.metric == metric:
-            return record.adjusted_validation.score
+        if stored := self._get_stored_adjustment(metric):
+            return stored.score
         if metric not in self.validation:
             return None
         if record.kind != "ensemble":
@@ -110,6 +115,25 @@ class LeaderboardRow:
             benefits.append(weight * (member.validation[metric] - score))
         return self.validation[metric] - sum(benefits) if benefits else None
 
+    def is_fully_adjusted(self, metric: str) -> bool:
+        """Return whether `compute_adjusted_score` leaves out the benefit of every choice."""
+        record = self.record
+        if stored := self._get_stored_adjustment(metric):
+            return stored.is_complete
+        if record.kind == "ensemble":
+            members = self.member_weights
+            return bool(members) and all(member.is_fully_adjusted(metric) for member in members)
+        chose_epoch = record.is_format_1_system and any(s.best_epoch > 1 for s in record.seeds)
+        return record.trial_count < 2 and not chose_epoch
+
+    def get_trial_benefit(self, metric: str) -> float:
+        stored = self._get_stored_adjustment(metric)
+        return stored.trial_benefit if stored else 0
+
+    def _get_stored_adjustment(self, metric: str) -> AdjustedValidation | None:
+        stored = self.record.adjusted_validation
+        return stored if stored and stored.metric == metric else None
+
     @cached_property
     def adjusted_score(self) -> float | None:
         return self.compute_adjusted_score(self.task.metric)
@@ -117,8 +141,8 @@ class LeaderboardRow:
     @cached_property
     def validation_sample(self) -> ScoreSample | None:
         """The adjusted validation scores for paired tests, if the record has their resamples."""
-        stored = self.record.adjusted_validation
-        if not (stored and stored.metric == self.task.metric and stored.bootstrap):
+        stored = self._get_stored_adjustment(self.task.metric)
+        if not (stored and stored.bootstrap):
             return None
         return self.build_validation_sample(stored.metric, stored.bootstrap)
 
@@ -130,7 +154,8 @@ class LeaderboardRow:
         benefit = 0 if adjusted_score is None else self.validation[metric] - adjusted_score
         evaluations = (seed.validation for seed in self.record.seeds)
         scores = [item.compute_metric(metric, self.task.labels) - benefit for item in evaluations]
-        return ScoreSample(scores, np.array(resamples, float))
+        trial_benefit = self.get_trial_benefit(metric)
+        return ScoreSample(scores, np.array(resamples, float), trial_benefit=trial_benefit)
 
     @property
     def is_selectable(self) -> bool:

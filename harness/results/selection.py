@@ -38,13 +38,16 @@ def estimate_validation_difference(row: LeaderboardRow, other: LeaderboardRow) -
     if comparison := compare_on_validation([(row, other)]):
         return comparison.estimate
     source = other if other.cv else row
-    if not source.cross_validation or row.adjusted_score is None or other.adjusted_score is None:
+    if not source.cross_validation or row.adjusted_score is None:
         return None
     scores = source.compute_fold_scores(row.task.metric)
     fold_size = source.cross_validation.evaluations[0].example_count
     validation_size = source.record.seeds[0].validation.example_count
     standard_error = float(scores.std(ddof=1)) * sqrt(fold_size / validation_size)
-    difference = row.adjusted_score - other.adjusted_score
+    other_score = other.adjusted_score
+    if other_score is None:  # The unadjusted score is the harder one to beat.
+        other_score = other.validation[row.task.metric]
+    difference = row.adjusted_score - other_score
     return Estimate(difference, standard_error, len(scores) - 1, get_sign(row.task.metric))
 
 

@@ -36,6 +36,8 @@ class ScoreSample:
     resamples: Array
     members: Sequence[Sequence[float]] = ()
     """For an ensemble, which is one model: each member's seeds' scores, times its weight."""
+    trial_benefit: float = 0
+    """What was subtracted from `seeds` for choosing among trials on the same items."""
 
     @property
     def mean(self) -> float:
@@ -166,10 +168,15 @@ def compute_confidence_interval(sample: ScoreSample) -> Estimate:
 
 
 def compute_paired_difference(first: ScoreSample, second: ScoreSample) -> Estimate:
-    """First minus second, paired by resample."""
+    """Return first minus second, paired by resample.
+
+    The difference of the trial benefits is an estimate about as uncertain as it is large, so it is
+    added as an error term. Equal predictions then never differ by more than one standard error.
+    """
     difference = first.mean - second.mean
     paired = first.resamples - second.resamples
-    return _compute_estimate(difference, paired, [*first.seed_groups, *second.seed_groups])
+    groups = [*first.seed_groups, *second.seed_groups]
+    return _compute_estimate(difference, paired, groups, first.trial_benefit - second.trial_benefit)
 
 
 def average_samples(samples: Sequence[ScoreSample]) -> ScoreSample:
@@ -181,6 +188,7 @@ def average_samples(samples: Sequence[ScoreSample]) -> ScoreSample:
         seeds=[float(np.mean([sample.mean for sample in samples]))],
         resamples=np.mean([sample.resamples for sample in samples], axis=0),
         members=[[score / len(samples) for score in group] for group in groups],
+        trial_benefit=float(np.mean([sample.trial_benefit for sample in samples])),
     )
 
 
@@ -204,10 +212,10 @@ def adjust_p_values_holm(p_values: Sequence[float]) -> list[float]:
 
 
 def _compute_estimate(
-    value: float, resamples: Array, groups: Sequence[Sequence[float]]
+    value: float, resamples: Array, groups: Sequence[Sequence[float]], other_error: float = 0
 ) -> Estimate:
     resamples = resamples[~np.isnan(resamples)]
-    terms = [(resamples.var(ddof=1), len(resamples) - 1)]
+    terms = [(resamples.var(ddof=1) + other_error**2, len(resamples) - 1)]
     terms += [
         (np.var(group, ddof=1) / len(group), len(group) - 1) for group in groups if len(group) > 1
     ]

@@ -1,5 +1,6 @@
 """On random labels, no route to a held-out label lifts the score that selects a row."""
 
+import json
 import random
 import shutil
 import string
@@ -153,6 +154,17 @@ def test_search_without_folds_does_not_win_by_its_luckiest_trial(
     rows = sweep_random(name="quick", trials=40, folds=0).set_index("system")
     assert rows.val_score["memorizing/quick"] > rows.val_score["memorizing"] + 0.05
     assert rows.selected.to_dict() == {"memorizing": True, "memorizing/quick": False}
+
+
+def test_extra_rows_that_were_stored_without_groups_get_no_folds(
+    add_task, sweep_random, table, workspace_root
+):
+    add_task(table, group="other")
+    sweep_random(extra_train=write_extra_rows(table.assign(text="new"), workspace_root), folds=0)
+    [path] = workspace_root.glob(".harness/tasks/random/extra-data/*.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2, "groups": []}))
+    with pytest.raises(harness.HarnessError, match="without their groups"):
+        harness.cross_validate("random", workers=1, workspace=workspace_root)
 
 
 def test_auto(add_task, table, workspace_root, monkeypatch):

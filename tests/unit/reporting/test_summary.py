@@ -7,7 +7,7 @@ def test_summary_leads_with_the_recommendation(build_record, build_leaderboard):
     leaderboard = build_leaderboard(
         build_record("far", 120),
         build_record("top", 180),
-        build_record("near", 179, validation=190),
+        build_record("near", 179, validation=190, trials=1),
     )
     assert summarize_leaderboard(leaderboard) == (
         "Recommended: near (accuracy 0.950), selected on adjusted validation. top scores best on "
@@ -17,7 +17,9 @@ def test_summary_leads_with_the_recommendation(build_record, build_leaderboard):
 
 def test_equal_test_scores_have_no_single_best(build_record, build_leaderboard):
     leaderboard = build_leaderboard(
-        build_record("x", 180), build_record("y", 180, validation=190), build_record("z", 120)
+        build_record("x", 180),
+        build_record("y", 180, validation=190, trials=1),
+        build_record("z", 120),
     )
     assert summarize_leaderboard(leaderboard) == (
         "Recommended: y (accuracy 0.950), selected on adjusted validation. "
@@ -34,7 +36,7 @@ def test_equal_test_scores_have_no_single_best(build_record, build_leaderboard):
     ],
 )
 def test_summary_names_every_tied_system(build_record, build_leaderboard, fields, expected):
-    tied_records = [build_record(name, validation=190, **fields) for name in ("x", "y")]
+    tied_records = [build_record(name, validation=190, trials=1, **fields) for name in ("x", "y")]
     other_record = build_record("z", **fields | {"correct_count": 180})
     assert expected in summarize_leaderboard(build_leaderboard(*tied_records, other_record))
 

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from harness.core.evaluation import Evaluation
 from harness.reporting.exports import to_flat_rows
 from harness.reporting.overview_page import render_overview_page
+from harness.results.comparisons import compare_on_validation
 from harness.results.records import ResultRecord
 
 NOISE = np.random.default_rng(0).normal(size=(20, 200))
@@ -73,6 +74,30 @@ def test_folds_give_the_standard_error_of_records_without_resamples(
 ):
     incumbent = make_record("incumbent", 70, folds=(57, 60, 63))
     assert list_names(incumbent, make_record("challenger", validation))[0] == expected
+
+
+def test_equal_predictions_do_not_replace_a_searched_incumbent(build_leaderboard):
+    adjusted = {"metric": "accuracy", "score": 0.69, "trial_benefit": 0.01}
+    adjusted["bootstrap"] = list(0.7 + 0.03 * NOISE[0])
+    incumbent = make_record("searched", 70, folds=(60, 60), adjusted_validation=adjusted)
+    order = build_leaderboard(
+        incumbent, make_record("copy", 70, noise=0.03 * NOISE[0])
+    ).selection_order
+    assert [row.name for row in order] == ["searched", "copy"]
+    assert compare_on_validation([tuple(order)]).get_verdict() == "undecided"
+
+
+def test_incumbent_whose_member_was_deleted_can_be_replaced(list_names):
+    ensemble = make_ensemble(70, [make_record("deleted")], folds=(62, 63))
+    assert list_names(ensemble, make_record("encoder", 90))[0] == "encoder"
+
+
+@pytest.mark.parametrize(("trials", "is_biased"), [(1, False), (20, True)])
+def test_page_says_if_the_deciding_score_keeps_a_benefit(
+    build_record, build_leaderboard, trials, is_biased
+):
+    page = render_overview_page([build_leaderboard(build_record("stored", trials=trials))])
+    assert ("still biased upward" in page) == is_biased
 
 
 def test_lower_scores_win_if_the_metric_is_a_loss(build_leaderboard):
