@@ -111,7 +111,7 @@ def print_scores(name: str, pool: str, rounds: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=TASKS)
-    parser.add_argument("--rounds", type=int, default=4, help="samples of each task")
+    parser.add_argument("--rounds", type=int, default=3, help="samples of each task")
     parser.add_argument("--workers", type=int)
     arguments = parser.parse_args()
     print_header("Task", "Rows", "Selected", "Without a margin", "Difference ± standard error")

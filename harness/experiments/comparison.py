@@ -68,6 +68,8 @@ def _explain_missing_folds(rows: Sequence[LeaderboardRow]) -> str:
         )
     if row.record.kind == "imported":
         return f"{row.name} has no cross-validation. Import it with --train."
+    if row.record.kind == "ensemble":
+        return f"{row.name} has no cross-validation. Give its members folds, and make it again."
     return f"{row.name} has no cross-validation. For a trained system, run: {command} {row.name}"
 
 

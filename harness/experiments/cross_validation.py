@@ -44,7 +44,7 @@ FIRST_FOLD_SEED = 1001
 
 def plan_folds(task: Task, options: SweepOptions, workspace: Workspace) -> Sequence[Fold]:
     """Return the folds that `options` request, or as many as the task is large enough for."""
-    fold_count = DEFAULT_FOLD_COUNT if options.folds is None else options.folds
+    fold_count = _read_fold_count(task, workspace) if options.folds is None else options.folds
     if fold_count == 0 or options.seeds == 0:
         return []
     folds = make_task_folds(task, fold_count, options.repeats, workspace)
@@ -52,6 +52,14 @@ def plan_folds(task: Task, options: SweepOptions, workspace: Workspace) -> Seque
     if actual_count < fold_count:
         print_message(f"Task {task.name} has enough distinct texts for {actual_count} folds.")
     return folds
+
+
+def _read_fold_count(task: Task, workspace: Workspace) -> int:
+    """Return the number that most of the task's rows have, so that new scores are paired."""
+    store = ResultStore(workspace, task.name)
+    metadata = store.read_task_metadata()
+    fold_count = Leaderboard(metadata, store.read_records()).fold_count if metadata else None
+    return fold_count or DEFAULT_FOLD_COUNT
 
 
 def is_cross_validated(system: System, options: SweepOptions) -> bool:

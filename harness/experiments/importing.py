@@ -64,6 +64,8 @@ def _split_into_folds(
     repeat_count = max((result.repeat_count for result in results), default=1)
     stored = (restore_folds(task, item, repeat_count, workspace) for item in leaderboard.partitions)
     folds = next(filter(None, stored), None)
-    folds = folds or make_task_folds(task, DEFAULT_FOLD_COUNT, repeat_count, workspace)
+    folds = folds or make_task_folds(
+        task, leaderboard.fold_count or DEFAULT_FOLD_COUNT, repeat_count, workspace
+    )
     by_fold = [probabilities[fold.rows] for fold in folds]
     return OutOfFoldPredictions(task, folds, by_fold) if folds else None

@@ -59,7 +59,7 @@ class SweepOptions:
         None, "Final models per system. 0 only searches. Default: 5; transformer: 1.", minimum=0
     )
     folds: int | None = _declare_option(
-        None, "Cross-validation folds. 0 skips it. Default: 5.", minimum=0
+        None, "Cross-validation folds. 0 skips it. Default: the other rows', or 5.", minimum=0
     )
     repeats: int = _declare_option(1, "Cross-validation repeats, each with new folds.", minimum=1)
     timeout: float | None = _declare_option(

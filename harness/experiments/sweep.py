@@ -112,7 +112,7 @@ class SweepRunner:
     def _save_extra_data(self) -> None:
         if extra_data := self._plan.systems[0].extra_data:
             extra_data.save_copy(self._plan.task.name, self._workspace)
-            print_extra_data(extra_data, self._folds)
+            print_extra_data(extra_data, self._plan.task, self._folds)
 
     def _open_executor(self) -> AbstractContextManager[Executor]:
         options = self._options

@@ -7,6 +7,7 @@ from pathlib import Path
 from harness.core.space import Parameter, Space
 from harness.datasets.extra_data import ExtraData, read_extra_data
 from harness.datasets.folds import Fold
+from harness.datasets.task import Task
 from harness.experiments.options import SweepOptions
 from harness.results.leaderboard import Leaderboard
 from harness.results.records import ResultRecord
@@ -14,7 +15,7 @@ from harness.storage.workspace import Workspace
 from harness.systems.preprocessing import add_preprocessing
 from harness.systems.system import System
 from harness.systems.variants import Ablation, Variant
-from harness.utils.console import print_message
+from harness.utils.console import print_message, print_warning
 from harness.utils.errors import HarnessError, format_truncated_list, format_unknown_name
 
 
@@ -56,13 +57,18 @@ def expand_variants(
     ]
 
 
-def print_extra_data(extra_data: ExtraData, folds: Sequence[Fold]) -> None:
+def print_extra_data(extra_data: ExtraData, task: Task, folds: Sequence[Fold]) -> None:
     reference = extra_data.reference
     print_message(
         f"Extra training rows from {format_truncated_list(reference.files)}: "
         f"{reference.row_count:,} added, {reference.removed_count:,} removed as validation or "
         f"test texts{' or groups' if extra_data.groups else ''}."
     )
+    if task.train.groups and not extra_data.groups:
+        print_warning(
+            f"The extra rows have no {task.spec.group!r}, so they count as outside every group. "
+            "If any belongs to one of the task's groups, add that column: the scores are too high."
+        )
     counts = [sum(fold.held_out.mask_rows(extra_data.texts, extra_data.groups)) for fold in folds]
     if any(counts):
         print_message(

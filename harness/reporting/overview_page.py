@@ -25,7 +25,8 @@ validation**: the validation score, less the benefit of choosing the epoch, tria
 thresholds there.
 - **Test** is the mean over seeds, and sets the rank. Its **95% interval** covers the seeds \
 and the sample of test items.
-- **{TIE_MARK}** marks a row that a paired test cannot tell apart from the top one. {TIE_GUARANTEE}
+- **{TIE_MARK}** marks a row that a paired test, with Holm's correction, cannot tell apart \
+from the top one. {TIE_GUARANTEE}
 - An **effect** is the score with pretrained vectors minus that with learnt embeddings, with its \
 95% interval. The pooled effect is the mean over the cross-validated architectures.
 - **Place** is the rank as an additional team in the competition. *Published* rows are quoted.

@@ -16,6 +16,7 @@ from harness.results.comparisons import Comparison
 from harness.results.leaderboard import Leaderboard
 from harness.results.precedence import has_fixed_settings
 from harness.results.rows import LeaderboardRow
+from harness.utils.errors import format_truncated_list
 
 SELECTED_MARK = "★"
 TIE_MARK = "≈"
@@ -125,8 +126,12 @@ def describe_omissions(leaderboard: Leaderboard) -> str:
     if count := leaderboard.outdated_count:
         notes.append(f"Records from other data, splits or weights, not shown: {count}.")
     if len(leaderboard.partitions) > 1:
+        usual = leaderboard.partitions[0]
+        others = (row for row in leaderboard.rows if row.partition not in (None, usual))
+        names = format_truncated_list(f"{row.name} ({row.fold_count})" for row in others)
         notes.append(
-            "Rows were cross-validated on different folds, so some of their scores are not paired. "
+            f"Rows were cross-validated on different folds: most on the same {usual.fold_count}, "
+            f"but not {names}. Those scores are not paired. "
             f"To pair them, run `harness cross-validate --task {leaderboard.task.name}`, and then "
             "each ensemble's command."
         )

@@ -2,7 +2,7 @@
 
 from harness.core.metrics import get_sign
 from harness.reporting import plots, tables, variants
-from harness.reporting.commands import build_retrain_commands
+from harness.reporting.commands import build_page_commands
 from harness.reporting.formatting import format_metric_name
 from harness.reporting.markdown import (
     SIGNATURE,
@@ -128,5 +128,4 @@ def _render_metric_tables(leaderboard: Leaderboard, rows: list[LeaderboardRow]) 
 
 def _render_commands(leaderboard: Leaderboard) -> str:
     trained_rows = [row for row in leaderboard.rows if row.record.kind != "entry"]
-    commands = (command for row in trained_rows for command in build_retrain_commands(row))
-    return render_shell_block("\n\n".join(dict.fromkeys(commands)))
+    return render_shell_block("\n\n".join(build_page_commands(trained_rows)))

@@ -1,6 +1,5 @@
 """Paired tests between leaderboard rows. Every verdict is that of a `Comparison`."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -115,7 +114,7 @@ def compare_on_folds(pairs: Sequence[RowPair], metric: str | None = None) -> Com
     if partition is None:
         return None
     metric = metric or pairs[0][0].task.metric
-    scores = [[row.compute_fold_scores(metric, partition) for row in pair] for pair in pairs]
+    scores = [[row.compute_fold_scores(metric) for row in pair] for pair in pairs]
     count = min(len(row_scores) for pair in scores for row_scores in pair)
     first, second = np.mean([[item[:count] for item in pair] for pair in scores], axis=0)
     estimate = compute_cross_validation_estimate(first - second, partition.fold_count)
@@ -161,11 +160,9 @@ def adjust_comparisons(comparisons: Sequence[Comparison]) -> list[Comparison]:
 
 
 def find_shared_partition(rows: Sequence[LeaderboardRow]) -> Partition | None:
-    """Return a partition that all `rows` have: of several, the one that most were given last."""
-    partitions = [[result.partition for result in row.record.cross_validations] for row in rows]
-    shared = set(partitions[0]).intersection(*partitions)
-    latest_counts = Counter(items[-1] for items in partitions if items)
-    return max(shared, key=lambda partition: (latest_counts[partition], partition), default=None)
+    """Return the partition of the rows' cross-validated scores, if all have the same one."""
+    partitions = {row.partition for row in rows}
+    return partitions.pop() if len(partitions) == 1 else None
 
 
 def has_equal_budget(first: LeaderboardRow, second: LeaderboardRow) -> bool:

@@ -1,6 +1,5 @@
 """A task's leaderboard, computed from its records alone."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -29,7 +28,7 @@ class Leaderboard:
         task: The task's metadata.
         all_records: Every record of the task, including outdated and superseded ones.
         rows: Systems, ensembles and entries, from the best test score to the worst. Rows without a
-            test score follow, ordered by cross-validated or else adjusted validation score.
+            test score follow, in the order of `rank_for_selection`.
         superseded_rows: Records whose row belongs to a larger or later sweep.
         curve_points: The points of the learning curves, sorted by system and size.
         outdated_count: The number of records that are omitted because they come from other data,
@@ -82,8 +81,7 @@ class Leaderboard:
     @cached_property
     def partitions(self) -> list[Partition]:
         """Those of the rows' cross-validated scores, the most common first."""
-        results = filter(None, (row.cross_validation for row in self.rows))
-        counts = Counter(result.partition for result in results)
+        counts = Counter(row.partition for row in self.rows if row.partition)
         return sorted(counts, key=lambda partition: (counts[partition], partition), reverse=True)
 
     @property
@@ -149,8 +147,8 @@ class Leaderboard:
     def _ranks(self) -> dict[LeaderboardRow, int]:
         """Rows with equal scores have equal ranks."""
         rows = self.tested_rows or self.rows
-        keys = [-row.signed_score for row in rows]
-        return {row: 1 + bisect_left(keys, key) for row, key in zip(rows, keys, strict=True)}
+        ranks_by_score: dict[float, int] = {}
+        return {row: ranks_by_score.setdefault(row.score, rank) for rank, row in enumerate(rows, 1)}
 
     def _build_rows(self, records: Iterable[ResultRecord]) -> list[LeaderboardRow]:
         records_by_system: dict[str, list[ResultRecord]] = defaultdict(list)
@@ -163,7 +161,9 @@ class Leaderboard:
                 for record in select_row_records(system_records)
             )
             rows += [first, *(replace(row, is_primary=False) for row in others)]
-        return sorted(rows, key=_get_sort_key)
+        rows.sort(key=_get_sort_key)
+        untested_rows = rank_for_selection(row for row in rows if not row.test)
+        return [row for row in rows if row.test] + untested_rows
 
 
 def read_leaderboard(workspace: Workspace, task: str) -> Leaderboard:

@@ -180,6 +180,10 @@ class LeaderboardRow:
         return next(reversed(self.record.cross_validations), None)
 
     @property
+    def partition(self) -> Partition | None:
+        return self.cross_validation.partition if self.cross_validation else None
+
+    @property
     def fold_count(self) -> int | None:
         return self.cross_validation.fold_count if self.cross_validation else None
 
@@ -189,10 +193,8 @@ class LeaderboardRow:
         evaluations = self.cross_validation.evaluations if self.cross_validation else []
         return compute_mean_metrics(evaluations, self.task.labels)
 
-    def compute_fold_scores(self, metric: str, partition: Partition | None = None) -> Array:
-        """Return the score on each fold of `partition`: by default, of `cross_validation`."""
-        result = self.record.get_cross_validation(partition) if partition else self.cross_validation
-        evaluations = result.evaluations if result else []
+    def compute_fold_scores(self, metric: str) -> Array:
+        evaluations = self.cross_validation.evaluations if self.cross_validation else []
         return np.array([fold.compute_metric(metric, self.task.labels) for fold in evaluations])
 
     @cached_property

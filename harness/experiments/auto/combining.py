@@ -28,7 +28,7 @@ def select_best_systems(
     rows = [row for row in leaderboard.selection_order if is_member_candidate(row, workspace)]
     rows = [row for row in rows if not (test and row.record.test_withheld)]
     if rows and (partition := find_shared_partition(rows[:2])):
-        rows = [row for row in rows if row.record.get_cross_validation(partition)]
+        rows = [row for row in rows if row.partition == partition]
     return rows[:MAX_MEMBER_COUNT]
 
 

@@ -185,7 +185,7 @@ class AutoRunner:
             print_warning(f"{candidate.name} failed, and is left out: {error}")
 
     def _apply_options(self, options: SweepOptions) -> SweepOptions:
-        """Add the user's options, and the number of folds that the leaderboard compares."""
+        """Add the user's options, and the number of folds that the leaderboard's rows have."""
         device = self._options.device
         if not options.encoder and device != "cpu":
             device = "auto"

@@ -210,14 +210,21 @@ def test_row_of_an_earlier_training_version_gets_no_folds(swept, monkeypatch):
     assert read_record(swept, "majority").cross_validations[0].repeat_count == 1
 
 
-def test_rows_are_paired_on_the_folds_that_they_share(swept):
+def test_suggested_command_gives_rows_the_same_folds_again(swept):
     options = {"workspace": swept}
     expected = harness.compare("toy", "counting", "majority", on="cv", **options)
     harness.cross_validate("toy", "counting", folds=3, workers=1, **options)
-    assert "cross-validated on different folds" in (swept / "leaderboard.md").read_text()
-    assert harness.compare("toy", "counting", "majority", on="cv", **options) == expected
+    assert "most on the same 5, but not counting (3)" in (swept / "leaderboard.md").read_text()
     harness.cross_validate("toy", workers=1, **options)
     assert "different folds" not in (swept / "leaderboard.md").read_text()
+    assert harness.compare("toy", "counting", "majority", on="cv", **options) == expected
+
+
+def test_default_fold_count_is_that_of_the_other_rows(workspace_root, sweep):
+    sweep(folds=3)
+    sweep(arch="majority", folds=None, repeats=2)
+    [result] = read_record(workspace_root, "majority").cross_validations
+    assert (result.fold_count, result.repeat_count) == (3, 2)
 
 
 def test_rows_without_shared_folds_are_not_paired(workspace_root, sweep):

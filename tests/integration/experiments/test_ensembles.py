@@ -99,6 +99,8 @@ def test_page_commands_rebuild_a_row_whose_member_lost_its_name(sweep, workspace
     expected = harness.load("toy", name, workspace=workspace_root).probabilities(TEXTS)
     rows = sweep(**options, settings={"noise": 0.01}, folds=2).set_index("system")
     assert rows.selected_by["counting"] == "cv", "the name went to the second sweep"
+    [member] = rows.index[rows.index.str.startswith("counting@")]
+    harness.cross_validate("toy", member, workers=1, workspace=workspace_root)
     shutil.rmtree(workspace_root / ".harness")
     page = (workspace_root / "results/toy/README.md").read_text()
     for command in re.findall(r"^harness (.*)", page, re.MULTILINE):

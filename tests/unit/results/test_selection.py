@@ -182,6 +182,11 @@ def test_rows_without_test_scores_are_ranked_by_adjusted_validation(build_leader
     assert [row.name for row in leaderboard.rows] == ["linear", "lucky"]
 
 
+def test_selected_row_ranks_first_without_test_scores(build_leaderboard):
+    leaderboard = build_leaderboard(make_record("quick", 69), make_record("a", 70, folds=(60, 60)))
+    assert leaderboard.get_rank(leaderboard.selected_row) == 1
+
+
 def test_page_and_rows_show_the_score_that_decided(build_leaderboard):
     records = [make_record("linear", 61, folds=(66, 66)), make_record("encoder", 79, 77)]
     leaderboard = build_leaderboard(*records)
