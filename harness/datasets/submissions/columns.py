@@ -58,7 +58,7 @@ def _find_declared_columns(file: LabelFile, task: Task) -> PredictionColumns | N
     id_column: Column | None = id_index
     if table.names:
         id_column = file.find_id_column(columns, needs_ids=id_index is not None)
-        _check_no_rival_column(file, task, id_column, columns)
+        _check_no_conflicting_column(file, task, id_column, columns)
     elif id_index is None and table.width > 1 and file.find_id_column([], False) is not None:
         return None
     values = sorted(groups, key=lambda value: value.startswith("probabilit"))
@@ -88,11 +88,11 @@ def _find_generic_columns(file: LabelFile, task: Task) -> PredictionColumns:
         groups.append(ColumnGroup({None: columns[0]}, labels, has_vectors))
     if has_probabilities:
         groups.append(ColumnGroup(dict(zip(labels, probability_names, strict=True)), labels))
-    _check_no_rival_column(file, task, id_column, columns)
+    _check_no_conflicting_column(file, task, id_column, columns)
     return PredictionColumns(id_column, groups, True)
 
 
-def _check_no_rival_column(
+def _check_no_conflicting_column(
     file: LabelFile, task: Task, id_column: Column | None, columns: list[Column]
 ) -> None:
     """Refuse predictions beside a column of gold labels, unless their name tells them apart."""
@@ -108,9 +108,11 @@ def _check_no_rival_column(
     for index in file.list_other_columns(known_names):
         other, cells = file.table.names[index], set(file.read_column(index))
         is_probability = other in task.target_type.probability_columns
-        is_rival = normalize_label(other) in ("label", *PREDICTION_NAMES)
-        is_rival |= len(cells) > 1 and all(map(file.is_label, cells))
-        if name != "label" if is_probability else is_rival:  # `predict` writes label and p_LABEL
+        is_conflicting = normalize_label(other) in ("label", *PREDICTION_NAMES)
+        is_conflicting |= len(cells) > 1 and all(map(file.is_label, cells))
+        if (
+            name != "label" if is_probability else is_conflicting
+        ):  # `predict` writes label and p_LABEL
             raise HarnessError(
                 f"{file.path.name} has both {name!r} and {other!r}. Put the predictions in a "
                 "column called label, and remove any column of gold labels."

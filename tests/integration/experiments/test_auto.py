@@ -33,8 +33,8 @@ def limit_sweeps(monkeypatch):
     monkeypatch.setattr(portfolio, "_TFIDF_TRIAL_COUNT", 2)
     monkeypatch.setattr(portfolio, "_FROZEN_TRIAL_COUNT", 2)
     monkeypatch.setattr(portfolio, "_MAX_EPOCHS", 1)
-    monkeypatch.setattr(portfolio, "MULTILINGUAL_ENCODERS", ())
-    monkeypatch.setattr(portfolio, "MULTILINGUAL_FROZEN_ENCODERS", ())
+    monkeypatch.setattr(Portfolio, "encoders", ())
+    monkeypatch.setattr(Portfolio, "frozen_encoders", ())
     monkeypatch.setattr(planning, "_MAX_TRIALS", 2)
     monkeypatch.setattr(planning, "_FINAL_SEED_COUNT", 1)
 
@@ -51,9 +51,9 @@ def test_it_skips_an_unavailable_encoder_and_combines_the_rest(
         part.save_pretrained(tmp_path / "sentence")
     (tmp_path / "absent").mkdir()
     encoders = [EncoderSize(str(tmp_path / name), 64, 4, 3) for name in ("absent", "tiny")]
-    monkeypatch.setattr(portfolio, "MULTILINGUAL_ENCODERS", encoders)
+    monkeypatch.setattr(Portfolio, "encoders", encoders)
     encoders = [EncoderSize(str(tmp_path / name), 64, 4, 0) for name in ("absent", "sentence")]
-    monkeypatch.setattr(portfolio, "MULTILINGUAL_FROZEN_ENCODERS", encoders)
+    monkeypatch.setattr(Portfolio, "frozen_encoders", encoders)
     rows = run_auto(workspace_root)
     trained = {"tfidf", "counting", "frozen-encoder/tiny", "transformer/tiny"}
     trained.add("frozen-encoder/sentence")
