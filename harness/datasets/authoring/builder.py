@@ -140,7 +140,9 @@ class TaskBuilder:
         rows, column_names = self._read_rows(spec)
         if given & LABEL_KEYS:
             formats = arguments.list_label_formats(spec)
-            request = LabelRequest(formats, spec.label_separator, (), column_names)
+            request = LabelRequest(
+                formats, spec.label_separator, (), column_names, bool(spec.validation)
+            )
             spec = inference.infer_label_format(rows, spec, request)
         if not spec.labels:
             spec = inference.infer_task_labels(rows, spec, stored_labels)

@@ -41,6 +41,8 @@ class LabelRequest(NamedTuple):
     labels: Sequence[str] = ()
     column_names: Collection[str] = ()
     """The headers of the rows' files."""
+    has_validation_file: bool = False
+    """Whether a second file must have the same labels, which a column of ids would not."""
 
 
 class LabelChoice(NamedTuple):
@@ -225,7 +227,10 @@ _DOUBTS: list[tuple[Collection[str], str, Callable[[_Column], object]]] = [
     (
         ["class"],
         "most rows have a label of their own",
-        lambda column: len(column.counts) > max(MAX_NUMERIC_CLASSES, 0.8 * len(column.rows)),
+        lambda column: (
+            not column.request.has_validation_file
+            and len(column.counts) > max(MAX_NUMERIC_CLASSES, 0.8 * len(column.rows))
+        ),
     ),
     (
         ["one-item", "one-hot", "labels", "indicators", "marks", "probabilities"],
