@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from io import TextIOWrapper
+from pathlib import Path
 
 import chardet
 
@@ -14,6 +15,10 @@ from harness.tables.limits import MAX_LINE_CHARACTERS
 from harness.utils.errors import HarnessError
 
 SAMPLE_BYTES = 200_000
+MIN_DISTINCT_BYTES = 5  # with fewer non-ASCII byte values, chardet's ranking is unreliable
+WESTERN_CODE_PAGE = "cp1252"
+# Rare in Western text, but common letters in Polish, Turkish or Russian code pages.
+NON_WESTERN_BYTES = "¹³÷ðýþ".encode(WESTERN_CODE_PAGE)
 
 # Escape-based encodings such as UTF-7 are omitted: they would also match ASCII text.
 ENCODINGS = [
@@ -28,11 +33,22 @@ _CODE_FENCE = re.compile(r"(```+) ?[\w-]*")
 
 
 def detect_encoding(file: InputFile) -> str:
-    """Return the encoding that chardet detects, or UTF-8. `read_lines` refuses invalid bytes."""
-    result = chardet.detect(
-        _read_sample(file), include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False
-    )
-    return result["encoding"] or "utf-8"
+    """Return the encoding that chardet detects, and refuse a file that is too ambiguous."""
+    sample = _read_non_ascii_lines(file)
+    encoding = chardet.detect(
+        sample, include_encodings=ENCODINGS, no_match_encoding=None, compat_names=False
+    )["encoding"]
+    if encoding and encoding.startswith("utf"):
+        return encoding
+    if _is_mostly_utf8(sample):
+        return "utf-8"  # `read_lines` refuses the invalid bytes; a code page would garble the rest
+    if encoding is None:
+        raise HarnessError(f"{file.path} is not text in a known encoding. Name it with --encoding.")
+    byte_values = set(sample).difference(range(0x80))
+    if len(byte_values) < MIN_DISTINCT_BYTES and byte_values.isdisjoint(NON_WESTERN_BYTES):
+        _check_unambiguous(file.path, sample, encoding)
+        return WESTERN_CODE_PAGE
+    return encoding
 
 
 def read_lines(
@@ -86,13 +102,10 @@ def _decode_lines(file: InputFile, encoding: str, max_characters: int) -> Iterat
             "Give --encoding a name such as utf-8, utf-16 or cp1252."
         ) from error
     except UnicodeError as error:
-        raise HarnessError(
-            f"{path}{_locate_invalid_byte(file, encoding)} is not valid {encoding}. "
-            "Correct it, or name the file's encoding with --encoding."
-        ) from error
+        raise _create_decode_error(file, encoding) from error
 
 
-def _read_sample(file: InputFile) -> bytes:
+def _read_non_ascii_lines(file: InputFile) -> bytes:
     """Return chardet's input. It scores only the first 16 kB, which ASCII lines would fill."""
     sample = bytearray()
     with file.open() as stream:
@@ -104,6 +117,33 @@ def _read_sample(file: InputFile) -> bytes:
                 lines = block.splitlines(keepends=True)
                 sample += b"".join(line for line in lines if not line.isascii())
     return bytes(sample)
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    valid_text = sample.decode(errors="ignore")
+    multibyte_count = len(valid_text) - len(valid_text.encode("ascii", "ignore"))
+    return multibyte_count >= len(sample.decode(errors="replace")) - len(valid_text)
+
+
+def _check_unambiguous(path: Path, sample: bytes, encoding: str) -> None:
+    """Require the detected `encoding` to give the same text as the most common code page."""
+    for word in sample.split():
+        western = word.decode(WESTERN_CODE_PAGE, "replace")
+        detected = word.decode(encoding, "replace")
+        if western != detected:
+            raise HarnessError(
+                f"{path} is not UTF-8, and has too few non-ASCII characters to identify its "
+                f"encoding: it has {western[:60]!r} in {WESTERN_CODE_PAGE}, or "
+                f"{detected[:60]!r} in {encoding}. "
+                "Name the encoding with --encoding, or save the file as UTF-8."
+            )
+
+
+def _create_decode_error(file: InputFile, encoding: str) -> HarnessError:
+    return HarnessError(
+        f"{file.path}{_locate_invalid_byte(file, encoding)} is not valid {encoding}. "
+        "Correct it, or name the file's encoding with --encoding."
+    )
 
 
 def _locate_invalid_byte(file: InputFile, encoding: str) -> str:

@@ -58,6 +58,25 @@ def test_encoding_is_detected_after_many_ascii_lines(decode, text, encoding):
     assert decode(expected.encode(encoding)) == expected
 
 
+@pytest.mark.parametrize("header", ["", "id,text\n", ASCII_LINES], ids=["none", "short", "long"])
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        *((text, "cp1252") for text in ["£5 for a tea", "à la carte", "è così", "20°C ½ price"]),
+        ("Café, naïve", "cp1252"),
+        ("była", "cp1250"),
+        ("чай", "cp1251"),
+        ("it’s good", "mac-roman"),
+    ],
+)
+def test_few_accents_are_decoded_correctly_or_refused(decode, header, text, encoding):
+    expected = f"{header}{text}\n"
+    try:
+        assert decode(expected.encode(encoding)) == expected
+    except HarnessError as error:
+        assert "too few non-ASCII characters" in str(error)
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -92,18 +111,21 @@ def test_valid_utf8_is_read_as_utf8(decode, text):
 
 def test_utf8_with_one_invalid_byte_is_refused_with_its_position():
     with pytest.raises(HarnessError, match=r"byte\.csv, line 62: byte 0xC3 at character 7"):
-        open_table(CASES / "utf8_one_bad_byte.csv", ["text"], Layout(encoding="utf-8"))
+        open_table(CASES / "utf8_one_bad_byte.csv", ["text"])
 
 
+@pytest.mark.parametrize("line_count", [1, SAMPLE_BYTES])
 @pytest.mark.parametrize("last_line", [b"caf\xe9\n", b"caf\xe9"])
-def test_invalid_byte_is_refused_after_the_sample(decode, last_line):
-    line_count = SAMPLE_BYTES
+def test_invalid_byte_is_refused_inside_and_after_the_sample(decode, line_count, last_line):
     with pytest.raises(HarnessError, match=f"line {line_count + 1}: byte 0xE9 .* not valid utf-8"):
         decode("schön\n".encode() * line_count + last_line)
 
 
-def test_named_encoding_overrides_detection(decode):
-    assert decode("à la carte\n".encode("cp1252"), "cp1252") == "à la carte\n"
+def test_ambiguous_file_is_refused_with_both_readings_until_the_encoding_is_named(decode):
+    content = "à la carte\n".encode("cp1252")
+    with pytest.raises(HarnessError, match=r"'à' in cp1252, or .* in cp1251.*--encoding"):
+        decode(content)
+    assert decode(content, "cp1252") == "à la carte\n"
 
 
 @pytest.mark.parametrize(

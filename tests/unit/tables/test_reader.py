@@ -71,9 +71,9 @@ def test_rows_are_numbered_by_their_first_line_and_can_be_read_again(write_file)
 
 
 def test_table_reports_its_detected_layout(write_file):
-    table = open_table(write_file("Id;Text;;\n1;it’s a café;;\n"), ["text"])
+    table = open_table(write_file("Id;Text;;\n1;it’s a café;;\n", "cp1252"), ["text"])
     assert (table.names, table.width) == (("Id", "Text"), 2)
-    assert table.layout == Layout(encoding="utf-8", delimiter=";", quoting=True, header=True)
+    assert table.layout == Layout(encoding="cp1252", delimiter=";", quoting=True, header=True)
     assert [table.has_column(column) for column in ("ID", 1, "1")] == [True] * 3
     assert [table.has_column(column) for column in ("label", 2, -1)] == [False] * 3
 
@@ -167,7 +167,7 @@ def test_duplicate_column_name_is_refused_only_if_requested(write_file):
         (gzip.compress(gzip.compress(b"text\na\n", mtime=0), mtime=0), {}, "Unpack"),
         (b"PK\x03\x04cut", {}, "damaged, or is not xlsx"),
         (b"PAR1cut", {}, "damaged, or is not Parquet"),
-        (b"\xff\xd8\xff\xe0\0\x10JFIF\0", {}, "--encoding"),
+        (b"text\n\x81\x8d\n", {}, "--encoding"),
         ("text\na\n".encode("utf-16-le"), {}, "--encoding utf-16-le"),
         (b"text\n\xe9\n", {"encoding": "utf-8"}, "line 2: byte 0xE9 .* not valid utf-8"),
         (b"text\na\n", {"encoding": "utf-9"}, "no encoding 'utf-9'"),
